@@ -1,0 +1,1 @@
+copyplan_program(copyplan SOURCES main.cpp LINK copyplan::dryrun)

@@ -1,0 +1,31 @@
+# Gives one of our targets our warnings, which its users do not inherit.
+function(copyplan_warnings target)
+  set(warnings -Wall -Wextra -Wshadow -Wconversion)
+  target_compile_options(${target} PRIVATE
+    "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:${warnings};-Wpedantic>")
+  set_target_properties(${target} PROPERTIES
+    CXX_EXTENSIONS OFF
+    COMPILE_WARNING_AS_ERROR ${COPYPLAN_WARNINGS_AS_ERRORS})
+endfunction()
+
+# Adds the library copyplan::NAME. Its sources include each other relative to the current folder.
+function(copyplan_library name)
+  set(target copyplan_${name})
+  add_library(${target} ${ARGN})
+  add_library(copyplan::${name} ALIAS ${target})
+  target_compile_features(${target} PUBLIC cxx_std_20)
+  target_include_directories(${target}
+    PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
+    PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  set_target_properties(${target} PROPERTIES EXPORT_NAME ${name})
+  copyplan_warnings(${target})
+endfunction()
+
+# copyplan_program(TARGET SOURCES ... LINK ...)
+function(copyplan_program target)
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
+  add_executable(${target} ${arg_SOURCES})
+  target_link_libraries(${target} PRIVATE ${arg_LINK})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  copyplan_warnings(${target})
+endfunction()

@@ -1,0 +1,73 @@
+#include <fmt/ranges.h>
+
+#include "copyplan/dryrun/scenario_file.hpp"
+#include "dumps/writer.hpp"
+#include "input/document.hpp"
+
+namespace copyplan::detail {
+namespace {
+
+class JsonWriter final : public Writer {
+ public:
+  JsonWriter(Output& out, const Names& names) : Writer(out, names) {
+    for (std::string& name : names_) name = json_string(name);
+    out_("{{\n  \"version\": {},\n  \"steps\": [", kFileVersion);
+  }
+
+  void step(std::size_t index, const Step& /*step*/, const Directory& /*before*/,
+            const Schedule& schedule) override {
+    out_(
+        R"({}    {{"optimal": {}, "bytes": {}, "cost_ns": {:.3f}, "finish_ns": {:.3f}, "copies": [)",
+        index == 0 ? "\n" : ",\n", schedule.optimal(), schedule.bytes(), schedule.cost_ns(),
+        schedule.finish_ns());
+    for (std::size_t i = 0; i < schedule.size(); ++i) {
+      const Copy& copy = schedule[i];
+      out_.fast(FMT_COMPILE(R"({}      {{"from": {}, "to": {}, "range": )"), i == 0 ? "\n" : ",\n",
+                names_[copy.from], names_[copy.to]);
+      out_.range(copy.range);
+      out_.fast(FMT_COMPILE(R"(, "from_offset": {}, "to_offset": {}, "bytes": {}, "dims": {}, )"
+                            R"("after": [)"),
+                copy.from_offset, copy.to_offset, copy.bytes, copy.dims);
+      if (!schedule.after(i).empty()) out_("{}", fmt::join(schedule.after(i), ", "));
+      out_.fast(FMT_COMPILE(R"(], "round": {}}})"), copy.round);
+    }
+    out_("{}]}}", schedule.empty() ? "" : "\n    ");
+  }
+
+  void finish(const Directory& last, const std::optional<Refusal>& refusal) override {
+    out_("\n  ],\n  \"replicas\": [");
+    const std::vector<Replica> replicas = last.snapshot();
+    std::string_view separator = "\n";
+    for (const ReplicaId id : last.replicas()) {
+      out_(R"({}    {{"name": {}, "valid": )", std::exchange(separator, ",\n"), names_[id]);
+      out_.ranges(replicas[id].valid);
+      out_("}}");
+    }
+    out_("\n  ]");
+    if (refusal) write_error(*refusal);
+    out_("\n}}\n");
+  }
+
+ private:
+  void write_error(const Refusal& refusal) {
+    const Error& error = refusal.error;
+    out_(",\n  \"error\": {{\"code\": \"{}\", \"step\": {}, \"message\": {}", to_string(error.code),
+         refusal.step, json_string(error.what()));
+    if (error.range) {
+      out_(", \"range\": ");
+      out_.range(*error.range);
+    }
+    if (error.code == ErrorCode::cap_exceeded) {
+      out_(R"(, "least_copies": {}, "least_ranges": {})", error.least_copies, error.least_ranges);
+    }
+    out_("}}");
+  }
+};
+
+}  // namespace
+
+std::unique_ptr<Writer> json_writer(Output& out, const Names& names) {
+  return std::make_unique<JsonWriter>(out, names);
+}
+
+}  // namespace copyplan::detail

@@ -1,0 +1,8 @@
+#pragma once
+
+// Everything in copyplan::planner.
+
+#include "copyplan/planner/directory.hpp"
+#include "copyplan/planner/planner.hpp"
+#include "copyplan/planner/scenario.hpp"
+#include "copyplan/planner/verify.hpp"

@@ -1,0 +1,84 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <span>
+#include <vector>
+
+#include "copyplan/planner/error.hpp"
+#include "copyplan/planner/range_set.hpp"
+#include "copyplan/planner/schedule.hpp"
+
+namespace copyplan {
+
+namespace detail {
+struct State;
+}
+
+/// Who holds what of one array, once all committed work has finished.
+///
+/// Plan, commit, then move the bytes. Const calls, planning included, may run on several threads at
+/// once. A call that throws changes nothing.
+class Directory {
+ public:
+  explicit Directory(const Shape& shape, Topology topology = {});
+  Directory(Directory&&) noexcept;
+  Directory& operator=(Directory&&) noexcept;
+  ~Directory();
+
+  /// The new replica joins the holders of its `valid` ranges. It gets the lowest free id.
+  ReplicaId add_replica(const Replica& replica);
+  /// Forgets a replica. Refused while it is the only holder of anything: evict or discard first.
+  void drop(ReplicaId replica);
+  /// Gives a replica another window; it keeps what it holds inside both. Refused as `drop` is.
+  void resize(ReplicaId replica, const Box& window, Pitch pitch = {});
+
+  /// Plans with scratch memory of its own. A `Planner` keeps that memory between calls.
+  [[nodiscard]] Schedule plan(const Request& request, const Options& options = {}) const;
+
+  /// Records a schedule's effect, before any byte moves. Refuses one that was planned before the
+  /// latest write, overwrite, evict, discard, drop, resize or retract.
+  void commit(const Schedule& schedule);
+
+  /// Takes back a committed schedule whose copies failed: no destination holds what they were to
+  /// write. A write or evict is undone too, unless something other than reads was committed since.
+  /// Retract later schedules that read from those destinations as well, newest first.
+  void retract(const Schedule& schedule);
+
+  /// Plan and commit in one call, for the two operations that copy nothing.
+  void overwrite(ReplicaId replica, const Ranges& ranges);
+  void discard(ReplicaId replica, const Ranges& ranges);
+
+  [[nodiscard]] const Shape& shape() const;
+  [[nodiscard]] const Topology& topology() const;
+  [[nodiscard]] std::vector<ReplicaId> replicas() const;
+  [[nodiscard]] const std::string& name(ReplicaId replica) const;
+  [[nodiscard]] Memory memory(ReplicaId replica) const;
+  [[nodiscard]] const Layout& layout(ReplicaId replica) const;
+  [[nodiscard]] const Box& window(ReplicaId replica) const { return layout(replica).window(); }
+
+  /// Whether the replica holds all of the ranges.
+  [[nodiscard]] bool holds(ReplicaId replica, const Ranges& ranges) const;
+  /// The replicas that hold all of the box.
+  [[nodiscard]] std::vector<ReplicaId> holders(const Box& box) const;
+  /// What a replica holds, and what of its window it does not, in one dimension.
+  [[nodiscard]] RangeSet valid(ReplicaId replica) const;
+  [[nodiscard]] RangeSet stale(ReplicaId replica) const;
+  /// What a replica holds, as disjoint boxes, in any number of dimensions.
+  [[nodiscard]] std::vector<Box> valid_boxes(ReplicaId replica) const;
+  /// All replicas by id, with what they hold now. A dropped one has an empty window.
+  [[nodiscard]] std::vector<Replica> snapshot() const;
+
+  /// Cuts a box into cells with constant holders, and shows each with its holders.
+  using CellVisitor = std::function<void(const Box& cell, std::span<const ReplicaId> holders)>;
+  void for_each_cell(const Box& box, const CellVisitor& see) const;
+
+ private:
+  friend class Planner;
+  [[nodiscard]] const detail::State& state() const;
+
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace copyplan

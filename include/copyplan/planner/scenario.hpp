@@ -1,0 +1,51 @@
+#pragma once
+
+#include <functional>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "copyplan/planner/directory.hpp"
+#include "copyplan/planner/planner.hpp"
+
+namespace copyplan {
+
+/// One request, or several reads that are planned together.
+struct Step {
+  std::vector<Request> requests;
+  bool together = false;
+  Options options{};
+};
+
+/// An array, its replicas and a list of steps: what a scenario file holds.
+struct Scenario {
+  std::string note{};
+  Shape shape{};
+  Topology topology{};
+  std::vector<Replica> replicas{};  ///< A request names one by its place in this list.
+  std::vector<Step> steps{};
+};
+
+/// The directory before the first step.
+Directory initial_directory(const Scenario& scenario);
+
+void plan_step(Planner& planner, const Directory& directory, const Step& step, Schedule& out);
+
+struct Refusal {
+  std::size_t step;
+  Error error;
+};
+
+struct Outcome {
+  Directory directory;  ///< The state after the last step done.
+  std::optional<Refusal> refusal;
+};
+
+/// Sees each step's schedule, and the directory before that schedule is committed.
+using StepVisitor =
+    std::function<void(std::size_t step, const Directory& before, const Schedule& schedule)>;
+
+/// Plans and commits the steps in order, until one is refused.
+Outcome play(const Scenario& scenario, const StepVisitor& see);
+
+}  // namespace copyplan

@@ -1,0 +1,89 @@
+#pragma once
+
+#include <compare>
+#include <cstdint>
+#include <map>
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace copyplan {
+
+/// A place that stores bytes: `host`, `hostN` or `gpuN`. `host` and `host0` are two memories.
+struct Memory {
+  static constexpr std::uint32_t kUnnumbered = ~std::uint32_t{0};
+
+  bool is_gpu = false;
+  std::uint32_t number = kUnnumbered;
+
+  constexpr auto operator<=>(const Memory&) const = default;
+};
+
+constexpr Memory host(std::uint32_t number = Memory::kUnnumbered) { return {false, number}; }
+constexpr Memory gpu(std::uint32_t number) { return {true, number}; }
+
+std::string to_string(Memory memory);
+std::ostream& operator<<(std::ostream& out, Memory memory);
+/// Reads a memory's name, in any letter case.
+std::optional<Memory> parse_memory(std::string_view name);
+
+/// A one-way link. A copy over it costs `latency_ns + bytes / gb_per_s` nanoseconds.
+struct Link {
+  Memory from;
+  Memory to;
+  double latency_ns = 0;  ///< From 0 to 10^12.
+  double gb_per_s = 0;    ///< From 10^-6 to 10^6.
+
+  bool operator==(const Link&) const = default;
+};
+
+/// Which memories can copy to which, and at what cost.
+class Topology {
+ public:
+  /// Links every pair of memories as `default_link` does.
+  Topology() = default;
+  /// Has only these links, also within one memory.
+  explicit Topology(const std::vector<Link>& links);
+
+  /// 2,500 ns and: 1,500 GB/s within a GPU, 200 between GPUs, 50 between a host and a GPU, and 20
+  /// between or within hosts.
+  static constexpr Link default_link(Memory from, Memory to) {
+    const double between_gpus = from == to ? 1500 : 200;
+    return {from, to, 2500, from.is_gpu != to.is_gpu ? 50 : from.is_gpu ? between_gpus : 20};
+  }
+
+  /// Whether every pair is linked by default, in which case the two lists below are empty.
+  [[nodiscard]] bool is_default() const { return is_default_; }
+  [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+  [[nodiscard]] std::vector<Memory> memories() const;
+
+  /// A memory that has been looked up once, so that its links are found in constant time.
+  struct Site {
+    Memory memory;
+    std::uint32_t index = kNone;
+  };
+  [[nodiscard]] Site site(Memory memory) const;
+
+  [[nodiscard]] std::optional<Link> link(Site from, Site to) const {
+    if (is_default_) return default_link(from.memory, to.memory);
+    if (to.index == kNone || from.index >= incoming_[to.index].size()) return std::nullopt;
+    const std::uint32_t found = incoming_[to.index][from.index];
+    return found == kNone ? std::nullopt : std::optional(links_[found]);
+  }
+  [[nodiscard]] std::optional<Link> link(Memory from, Memory to) const {
+    return link(site(from), site(to));
+  }
+
+  static constexpr std::size_t kMaxMemories = 4096;
+
+ private:
+  static constexpr std::uint32_t kNone = ~std::uint32_t{0};
+
+  bool is_default_ = true;
+  std::vector<Link> links_;
+  std::map<Memory, std::uint32_t> sites_;
+  std::vector<std::vector<std::uint32_t>> incoming_;  // [to][from] is an index into links_.
+};
+
+}  // namespace copyplan

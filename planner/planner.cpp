@@ -1,0 +1,78 @@
+#include "copyplan/planner/planner.hpp"
+
+#include "copyplan/planner/directory.hpp"
+#include "state/disjoint.hpp"
+#include "state/recycler.hpp"
+#include "step_planner.hpp"
+
+namespace copyplan {
+
+struct Planner::Impl {
+  // Its large tables are written before they are read, so this must not zero them.
+  Impl() {}  // NOLINT(modernize-use-equals-default)
+
+  // Builds the state of a stateless plan. No copy leaves the box around the requests, so what
+  // lies outside it is checked and then ignored.
+  const detail::State& load(const Holdings& holdings, std::span<const Request> requests) {
+    detail::check_replica_count(holdings.replicas.size());
+    loaded.shape = holdings.shape;
+    loaded.topology = &holdings.topology;
+    loaded.holders.reset(holdings.shape.rank());
+    loaded.sets.reset(holdings.replicas.size() > detail::HolderSets::kNarrowLimit);
+    loaded.slots.resize(holdings.replicas.size());
+    for (ReplicaId id = 0; id < holdings.replicas.size(); ++id) {
+      const Replica& replica = holdings.replicas[id];
+      detail::Slot& slot = loaded.slots[id];
+      slot.layout = Layout(holdings.shape, replica.window, replica.pitch);
+      slot.site = holdings.topology.site(replica.memory);
+      slot.in_use = true;
+      slot.name = replica.name;
+    }
+    std::optional<Box> bounds;
+    for (const Request& request : requests) {
+      loaded.for_each_in_window(request.replica, request.ranges,
+                                [&](const Box& box) { bounds = hull(bounds.value_or(box), box); });
+    }
+    for (ReplicaId id = 0; id < holdings.replicas.size(); ++id) {
+      valid.clear();
+      loaded.for_each_in_window(id, holdings.replicas[id].valid, [&](const Box& box) {
+        if (bounds && overlaps(box, *bounds)) valid.push_back(intersection(box, *bounds));
+      });
+      detail::make_disjoint(valid, &memory);
+      for (const Box& box : valid) detail::add_holder(loaded.holders, loaded.sets, box, id);
+    }
+    return loaded;
+  }
+
+  detail::Recycler memory;
+  detail::StepPlanner step{&memory};
+  detail::State loaded{Shape(), &memory};
+  std::vector<Box> valid;
+};
+
+Planner::Planner() : impl_(std::make_unique<Impl>()) {}
+Planner::Planner(Planner&&) noexcept = default;
+Planner& Planner::operator=(Planner&&) noexcept = default;
+Planner::~Planner() = default;
+
+void Planner::plan(const Directory& directory, const Request& request, const Options& options,
+                   Schedule& out) {
+  impl_->step.plan(directory.state(), request, options, out);
+}
+
+void Planner::plan(const Holdings& holdings, const Request& request, const Options& options,
+                   Schedule& out) {
+  impl_->step.plan(impl_->load(holdings, {&request, 1}), request, options, out);
+}
+
+void Planner::plan_together(const Directory& directory, std::span<const Request> reads,
+                            const Options& options, Schedule& out) {
+  impl_->step.plan_together(directory.state(), reads, options, out);
+}
+
+void Planner::plan_together(const Holdings& holdings, std::span<const Request> reads,
+                            const Options& options, Schedule& out) {
+  impl_->step.plan_together(impl_->load(holdings, reads), reads, options, out);
+}
+
+}  // namespace copyplan

@@ -1,0 +1,90 @@
+#pragma once
+
+#include <array>
+#include <span>
+#include <type_traits>
+#include <vector>
+
+#include "solver/sources.hpp"
+#include "solver/survey.hpp"
+
+namespace copyplan::detail {
+
+/// A small box problem on the grid that its pieces' faces cut. A set of cells is one integer, a
+/// board, so asking whether a source holds a box takes one instruction or two.
+template <std::size_t Rank>
+class Grid {
+ public:
+  /// False if the grid has too many cells. Sources in `background` hold all that is not needed.
+  bool load(std::span<const Piece> pieces, Holders background, const Sources& sources);
+
+  /// Covers exactly the needed cells, by growing boxes from the first cell that is left.
+  /// Appends the copies.
+  void grow(ReplicaId to, std::vector<Move>& out) const;
+
+  /// The number of boxes of cells, which the time of `search` follows.
+  [[nodiscard]] std::size_t box_count() const;
+
+  /// Finds the cheapest schedule, bridging included, whose copies can be told apart by straight
+  /// cuts through the whole of what is left. Appends the copies.
+  void search(const Tariff& tariff, ReplicaId to, std::vector<Move>& out);
+
+ private:
+  __extension__ using WideBoard = unsigned __int128;
+  using Board = std::conditional_t<Rank == 2, std::uint64_t, WideBoard>;
+  static constexpr std::size_t kMaxCells = 8 * sizeof(Board);
+  static constexpr std::size_t kMaxSide = 16;
+
+  struct Axis {
+    std::array<Index, kMaxSide + 2> cuts;
+    std::array<Board, kMaxSide + 1> below;  // The cells before each cut.
+    unsigned cells;
+    unsigned stride;
+    Board last;  // The cells that have no successor.
+  };
+  struct Cells {  // A box of cells.
+    std::array<unsigned, Rank> low;
+    std::array<unsigned, Rank> high;
+  };
+  struct Source {
+    Board holds;
+    ReplicaId id;
+  };
+  struct Best {  // The best way to cover a box of cells: one copy, or the two sides of a cut.
+    Cost cost;
+    ReplicaId source;
+    std::uint8_t axis;
+    std::uint8_t cut;  // Zero for one copy.
+  };
+
+  bool find_cuts(std::span<const Piece> pieces);
+  void lay_out_cells();
+  template <bool FastestFirst>
+  std::size_t grow_all(std::array<Board, kMaxCells>& boxes, std::size_t limit) const;
+  template <bool FastestFirst>
+  Board grow_one(Board corner, Board room, unsigned& cells) const;
+  [[nodiscard]] Board board_of(const Cells& cells) const;
+  [[nodiscard]] Cells cells_of(Board box) const;
+  [[nodiscard]] Box box_of(const Cells& cells) const;
+  [[nodiscard]] Sources::Offer cheapest(Board cells, Index elements) const;
+  void drop_dominated_sources();
+  [[nodiscard]] std::size_t place(const Cells& cells) const;
+  template <std::size_t AxisIndex>
+  void search_from(Cells& cells, const Tariff& tariff);
+  void decide(const Cells& cells, const Tariff& tariff);
+  void collect(const Cells& cells, ReplicaId to, std::vector<Move>& out) const;
+
+  const Sources* prices_ = nullptr;
+  std::array<Axis, Rank> axes_;
+  Board needed_ = 0;
+  std::array<Board, kMaxReplicas> holds_;
+  std::array<Source, kMaxReplicas> sources_;  // Those that hold a needed cell.
+  std::size_t source_count_ = 0;
+  std::array<std::size_t, Rank> place_strides_;
+  std::vector<Best> best_;
+};
+
+extern template class Grid<2>;
+extern template class Grid<3>;
+
+}  // namespace copyplan::detail

@@ -1,0 +1,77 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "solver/cost.hpp"
+#include "state/state.hpp"
+
+namespace copyplan::detail {
+
+/// The replicas that could feed one destination, with their prices.
+class Sources {
+ public:
+  explicit Sources(HolderSets& holder_sets) : sets(holder_sets) {}
+
+  /// Prices the links from `present` to `to`. Sets given to the other calls lie within `present`.
+  void load(const State& state, Holders present, ReplicaId to) {
+    element_bytes = state.shape.element_bytes();
+    linked_count_ = 0;
+    all_linked_ = true;
+    sets.for_each(present, [&](ReplicaId id) {
+      if (const auto link = state.link(id, to)) {
+        prices_[id] = Price(*link);
+        linked_[linked_count_++] = id;
+      } else {
+        prices_[id] = Price();
+        all_linked_ &= id == to;
+      }
+    });
+  }
+
+  /// Adds to what each byte from a source costs, within the bound that `Cost` relies on.
+  void surcharge(ReplicaId id, Cost per_byte) {
+    prices_[id].per_byte += static_cast<std::uint64_t>(std::min(per_byte, Cost{1} << 58));
+  }
+
+  [[nodiscard]] const Price& price(ReplicaId id) const { return prices_[id]; }
+  [[nodiscard]] std::span<const ReplicaId> linked() const {
+    return {linked_.data(), linked_count_};
+  }
+  [[nodiscard]] bool all_linked() const { return all_linked_; }
+
+  /// No source has a lower latency, and none a lower cost per byte.
+  [[nodiscard]] Price floor() const {
+    Price least = prices_[linked_[0]];
+    for (const ReplicaId id : linked()) {
+      least.latency = std::min(least.latency, prices_[id].latency);
+      least.per_byte = std::min(least.per_byte, prices_[id].per_byte);
+    }
+    return least;
+  }
+
+  struct Offer {
+    Cost cost = kNever;
+    ReplicaId source = 0;
+  };
+  /// The cheapest single copy from one of `holders`. It costs `kNever` if none is linked.
+  [[nodiscard]] Offer cheapest(Holders holders, Index elements) const {
+    Offer best;
+    sets.for_each(holders, [&](ReplicaId id) {
+      const Cost cost = prices_[id].of(elements * element_bytes);
+      if (cost < best.cost) best = {cost, id};
+    });
+    return best;
+  }
+
+  HolderSets& sets;
+  Index element_bytes = 1;
+
+ private:
+  std::array<Price, kMaxReplicas> prices_;
+  std::array<ReplicaId, kMaxReplicas> linked_{};
+  std::size_t linked_count_ = 0;
+  bool all_linked_ = true;
+};
+
+}  // namespace copyplan::detail

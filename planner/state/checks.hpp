@@ -1,0 +1,44 @@
+#pragma once
+
+#include <string_view>
+
+#include "fail.hpp"
+
+namespace copyplan::detail {
+
+/// Whether a box has the rank of `bounds`, is not reversed and lies inside.
+inline bool is_inside(const Box& box, const Box& bounds) {
+  const auto inside = [&](std::size_t axis) {
+    return bounds[axis].begin <= box[axis].begin && box[axis].begin <= box[axis].end &&
+           box[axis].end <= bounds[axis].end;
+  };
+  return inside(0) && inside(1) && inside(2);
+}
+
+inline bool is_reversed(const Box& box) {
+  return box[0].end < box[0].begin || box[1].end < box[1].begin || box[2].end < box[2].begin;
+}
+
+/// Says why `is_inside` fails.
+[[noreturn]] inline void reject_box(const Box& box, const Box& bounds, std::string_view what,
+                                    std::string_view bounds_name) {
+  if (box.rank() != bounds.rank()) {
+    invalid(what, ' ', box, " has ", box.rank(), box.rank() == 1 ? " dimension" : " dimensions",
+            ", but the array has ", bounds.rank());
+  }
+  if (is_reversed(box)) invalid(what, ' ', box, " ends before it begins");
+  invalid(what, ' ', box, " lies outside ", bounds_name, ", ", bounds);
+}
+
+/// Whether a member of a list of ranges holds any elements. Throws unless they are in `bounds`,
+/// which `bounds_name()` then names.
+template <class Name>
+bool admit(const Box& box, const Box& bounds, Name bounds_name) {
+  if (is_inside(box, bounds)) [[likely]] {
+    return !box.empty();
+  }
+  if (box.empty() && !is_reversed(box) && box.rank() == bounds.rank()) return false;
+  reject_box(box, bounds, "range", bounds_name());
+}
+
+}  // namespace copyplan::detail

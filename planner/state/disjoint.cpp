@@ -1,0 +1,36 @@
+#include "state/disjoint.hpp"
+
+#include <algorithm>
+
+#include "state/run_map.hpp"
+
+namespace copyplan::detail {
+
+void make_disjoint(std::vector<Box>& boxes, std::pmr::memory_resource* memory) {
+  const auto collide = [](const Box& a, const Box& b) { return b[0].begin < a[0].end; };
+  if (std::ranges::adjacent_find(boxes, collide) == boxes.end()) return;
+
+  std::ranges::sort(boxes, {}, [](const Box& box) { return box[0].begin; });
+  const std::size_t rank = boxes.front().rank();
+  if (rank == 1) {
+    auto last = boxes.begin();
+    for (const Box& box : boxes) {
+      if (box[0].begin > (*last)[0].end) *++last = box;
+      (*last)[0].end = std::max((*last)[0].end, box[0].end);
+    }
+    boxes.erase(last + 1, boxes.end());
+    return;
+  }
+  RunMap inside(rank, memory);
+  Box bounds = boxes.front();
+  for (const Box& box : boxes) {
+    inside.assign(box, 1);
+    bounds = hull(bounds, box);
+  }
+  boxes.clear();
+  inside.visit(bounds, [&](const Box& cell, RunMap::Value value) {
+    if (value != 0) boxes.push_back(cell);
+  });
+}
+
+}  // namespace copyplan::detail

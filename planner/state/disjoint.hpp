@@ -1,0 +1,14 @@
+#pragma once
+
+#include <memory_resource>
+#include <vector>
+
+#include "copyplan/planner/range.hpp"
+
+namespace copyplan::detail {
+
+/// Rewrites boxes, none of them empty, as disjoint ones with the same union, ordered by their first
+/// corners. Whatever follows then touches each element once, however the input overlapped.
+void make_disjoint(std::vector<Box>& boxes, std::pmr::memory_resource* memory);
+
+}  // namespace copyplan::detail

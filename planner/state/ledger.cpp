@@ -1,0 +1,72 @@
+#include "state/ledger.hpp"
+
+#include <ranges>
+
+namespace copyplan::detail {
+
+Holders Ledger::changed(Holders set, const Change& change) {
+  switch (change.kind) {
+    case Change::gain: return state_.sets.with(set, change.replica);
+    case Change::lose: return state_.sets.without(set, change.replica);
+    case Change::own: return state_.sets.only(change.replica);
+    default: return change.holders;
+  }
+}
+
+void Ledger::apply(std::span<const Change> changes) {
+  RunMap& map = state_.holders;
+  const bool is_wide = state_.sets.is_wide();
+  if (!is_wide && changes.size() == 1 && changes[0].kind != Change::restore) {
+    return apply(changes[0].box, changes[0].kind, changes[0].replica);
+  }
+  if (is_wide && state_.sets.size() > sets_before_freeing_) free_unused_sets();
+
+  // Once all boxes are cut no run moves, and only making a wide set can still fail.
+  std::vector<std::pair<Holders*, Holders>> before;
+  const auto tidy = [&] {
+    for (const Change& change : changes) map.tidy(change.box);
+  };
+  try {
+    for (const Change& change : changes) map.cut(change.box);
+    for (const Change& change : changes) {
+      map.edit(change.box, [&](Holders& set) {
+        if (is_wide) before.emplace_back(&set, set);
+        set = changed(set, change);
+      });
+    }
+  } catch (...) {
+    for (const auto& [set, old] : std::views::reverse(before)) *set = old;
+    tidy();
+    throw;
+  }
+  tidy();
+}
+
+void Ledger::widen() {
+  RunMap wide(state_.shape.rank(), std::pmr::new_delete_resource());
+  std::vector<Change> wide_undo = undo;
+  for (Change& change : wide_undo) change.holders = state_.sets.intern({change.holders});
+  if (!state_.shape.whole().empty()) {
+    state_.holders.visit(state_.shape.whole(), [&](const Box& cell, Holders set) {
+      wide.assign(cell, state_.sets.intern({set}));
+    });
+  }
+  state_.holders = std::move(wide);
+  undo = std::move(wide_undo);
+  state_.sets.set_wide(true);
+}
+
+void Ledger::free_unused_sets() {
+  std::unordered_set<Holders> used;
+  std::size_t runs = 0;
+  state_.holders.visit(state_.shape.whole(), [&](const Box& /*cell*/, Holders set) {
+    used.insert(set);
+    ++runs;
+  });
+  for (const Change& change : undo) used.insert(change.holders);
+  state_.sets.keep_only(used);
+  // The next sweep waits until enough new sets have been made to pay for it.
+  sets_before_freeing_ = 2 * state_.sets.size() + runs / 8 + HolderSets::kNarrowLimit;
+}
+
+}  // namespace copyplan::detail

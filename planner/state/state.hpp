@@ -1,0 +1,92 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "copyplan/planner/schedule.hpp"
+#include "state/checks.hpp"
+#include "state/holders.hpp"
+#include "state/run_map.hpp"
+
+namespace copyplan::detail {
+
+/// What stays fixed about a replica while its contents change.
+struct Slot {
+  Layout layout;
+  Topology::Site site;
+  bool in_use = false;
+  std::string name;
+};
+
+/// Who holds what: all that the solver reads. A directory keeps one up to date, and a stateless
+/// plan fills one for the occasion.
+struct State {
+  State(const Shape& array, std::pmr::memory_resource* memory)
+      : shape(array), sets(memory), holders(array.rank(), memory) {}
+
+  /// Throws unless the replica exists.
+  [[nodiscard]] const Slot& slot(ReplicaId id) const {
+    if (id >= slots.size() || !slots[id].in_use) [[unlikely]] {
+      invalid("there is no replica ", id);
+    }
+    return slots[id];
+  }
+
+  /// The replica as messages name it.
+  [[nodiscard]] std::string describe(ReplicaId id) const {
+    return slots[id].name.empty() ? text("replica ", id) : text("replica \"", slots[id].name, '"');
+  }
+
+  /// Calls `see(box)` for each member that is not empty. Throws if one leaves the window.
+  template <class See>
+  void for_each_in_window(ReplicaId id, const Ranges& ranges, See see) const {
+    const Box& window = slot(id).layout.window();
+    ranges.for_each([&](const Box& box) {
+      if (admit(box, window, [&] { return "the window of " + describe(id); })) see(box);
+    });
+  }
+
+  [[nodiscard]] std::optional<Link> link(ReplicaId from, ReplicaId to) const {
+    return from == to ? std::nullopt : topology->link(slots[from].site, slots[to].site);
+  }
+
+  Shape shape;
+  const Topology* topology = nullptr;
+  std::vector<Slot> slots;
+  HolderSets sets;
+  RunMap holders;
+  std::uintptr_t identity = 0;  // Tells directories apart; zero for a stateless plan.
+  std::uint64_t epoch = 0;      // Rises whenever a replica may have lost elements.
+};
+
+/// Adds a replica to the set that a run map holds over a box. Not all or nothing.
+inline void add_holder(RunMap& map, HolderSets& sets, const Box& box, ReplicaId id) {
+  if (!sets.is_wide()) return map.update(box, ~Holders{0}, sets.only(id));
+  map.cut(box);
+  map.edit(box, [&](Holders& set) { set = sets.with(set, id); });
+  map.tidy(box);
+}
+
+inline void check_replica_count(std::size_t count) {
+  if (count > kMaxReplicas) {
+    fail(ErrorCode::too_large, "an array has at most ", kMaxReplicas, " replicas");
+  }
+}
+
+/// The private parts of a schedule, for the planner that writes it and the directory that reads it.
+struct ScheduleAccess {
+  static auto& effect(auto& schedule) { return schedule.effect_; }
+  static auto& copies(Schedule& schedule) { return schedule.copies_; }
+  static auto& waits(Schedule& schedule) { return schedule.waits_; }
+  static auto& wait_ends(Schedule& schedule) { return schedule.wait_ends_; }
+
+  static void summarise(Schedule& schedule, std::uint64_t bytes, double cost_ns, double finish_ns,
+                        bool optimal) {
+    schedule.bytes_ = bytes;
+    schedule.cost_ns_ = cost_ns;
+    schedule.finish_ns_ = finish_ns;
+    schedule.optimal_ = optimal;
+  }
+};
+
+}  // namespace copyplan::detail

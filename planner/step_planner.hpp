@@ -1,0 +1,53 @@
+#pragma once
+
+#include "caps/fitter.hpp"
+#include "routing/sequence.hpp"
+#include "routing/stages.hpp"
+#include "solver/line_caps.hpp"
+
+namespace copyplan::detail {
+
+/// Plans one step against a state: checks it, picks the method, and writes the schedule.
+class StepPlanner {
+ public:
+  explicit StepPlanner(std::pmr::memory_resource* memory) : memory_(memory), sets_(memory) {}
+
+  void plan(const State& state, const Request& request, const Options& options, Schedule& out);
+  void plan_together(const State& state, std::span<const Request> reads, const Options& options,
+                     Schedule& out);
+
+ private:
+  void begin(const State& state, const Options& options);
+  Task task_for(ReplicaId to, std::span<const Box> wanted) const;
+  Task eviction_task(const Request& request);
+  bool plan_direct(const Task& task, Schedule& out);
+  void plan_line(const Task& task, Schedule& out);
+  void plan_stages(std::span<const Task> tasks, bool together, Schedule& out);
+  void fit(const CapFitter::Attempt& attempt);
+  void write_stretches(std::span<const Stretch> stretches, ReplicaId to, bool optimal,
+                       Schedule& out);
+  void write_moves(bool in_stages, bool optimal, Schedule& out);
+  void write_effect(Operation op, ReplicaId replica, bool fills_ranges, Schedule& out) noexcept;
+
+  std::pmr::memory_resource* memory_;
+  HolderSets sets_;
+  DirectSolver direct_{sets_, memory_};
+  CappedLine capped_line_;
+  Ports ports_;
+  Stages stages_{direct_, ports_, sets_, memory_};
+  Sequencer sequencer_{ports_, memory_};
+  CapFitter fitter_;
+
+  const State* state_ = nullptr;
+  const Options* options_ = nullptr;
+  std::vector<Box> ranges_;  // The request's, made disjoint.
+  std::vector<Box> wanted_;  // What the tasks want, where that is not `ranges_`.
+  std::vector<Box> keep_;
+  std::vector<Task> tasks_;
+  std::vector<const Request*> reads_;
+  std::vector<std::size_t> task_ends_;
+  std::vector<Move> moves_;
+  std::vector<std::uint32_t> rounds_;
+};
+
+}  // namespace copyplan::detail
