@@ -29,3 +29,9 @@ function(copyplan_program target)
   target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
   copyplan_warnings(${target})
 endfunction()
+
+# For programs that run only where they are built: compiles their kernels for this machine's GPU
+# alone or, if it has none, for one architecture.
+function(copyplan_local_architecture target)
+  set_target_properties(${target} PROPERTIES CUDA_ARCHITECTURES ${COPYPLAN_LOCAL_ARCHITECTURE})
+endfunction()

@@ -208,6 +208,10 @@ void Directory::discard(ReplicaId replica, const Ranges& ranges) {
   impl_->advance();
 }
 
+void Directory::mark_valid(ReplicaId replica, const Ranges& ranges) {
+  impl_->change_ranges(replica, ranges, Change::gain);
+}
+
 const detail::State& Directory::state() const { return impl_->state; }
 const Shape& Directory::shape() const { return state().shape; }
 const Topology& Directory::topology() const { return impl_->topology; }

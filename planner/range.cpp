@@ -1,7 +1,7 @@
 #include <ostream>
 
+#include "copyplan/detail/fail.hpp"
 #include "copyplan/planner/range_set.hpp"
-#include "fail.hpp"
 
 namespace copyplan {
 

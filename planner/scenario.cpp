@@ -1,6 +1,6 @@
 #include "copyplan/planner/scenario.hpp"
 
-#include "fail.hpp"
+#include "copyplan/detail/fail.hpp"
 
 namespace copyplan {
 

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <charconv>
 
-#include "fail.hpp"
+#include "copyplan/detail/fail.hpp"
 
 namespace copyplan {
 

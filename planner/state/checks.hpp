@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "fail.hpp"
+#include "copyplan/detail/fail.hpp"
 
 namespace copyplan::detail {
 

@@ -49,6 +49,9 @@ class Directory {
   void overwrite(ReplicaId replica, const Ranges& ranges);
   void discard(ReplicaId replica, const Ranges& ranges);
 
+  /// Records that a replica holds the current value of these ranges, by copies of your own.
+  void mark_valid(ReplicaId replica, const Ranges& ranges);
+
   [[nodiscard]] const Shape& shape() const;
   [[nodiscard]] const Topology& topology() const;
   [[nodiscard]] std::vector<ReplicaId> replicas() const;

@@ -7,7 +7,7 @@
 
 namespace copyplan::detail {
 
-/// Joins the parts of a message. The planner depends on no formatting library.
+/// Joins the parts of a message. The libraries that users embed depend on no formatting library.
 template <class... Parts>
 std::string text(const Parts&... parts) {
   std::ostringstream out;

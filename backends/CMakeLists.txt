@@ -1,0 +1,30 @@
+find_package(Threads REQUIRED)
+
+copyplan_library(backend backend.cpp batch.cpp bind.cpp measure.cpp overlap.cpp)
+target_link_libraries(copyplan_backend PUBLIC copyplan::planner)
+
+copyplan_library(mock mock/mock.cpp mock/queues.cpp)
+target_link_libraries(copyplan_mock PUBLIC copyplan::backend PRIVATE Threads::Threads)
+
+if(COPYPLAN_HAS_CUDA)
+  # The host code stands apart from the kernels, so that tests can link it to simulated GPUs.
+  copyplan_library(cuda_host OBJECT
+    cuda/cuda.cpp
+    cuda/dispatcher.cpp
+    cuda/engines.cpp
+    cuda/fill.cpp
+    cuda/fuser.cpp
+    cuda/host_copier.cpp
+    cuda/machine.cpp
+    cuda/ring.cpp
+    cuda/sorter.cpp)
+  target_link_libraries(copyplan_cuda_host PUBLIC copyplan::backend Threads::Threads)
+  target_include_directories(copyplan_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
+  if(BUILD_SHARED_LIBS)
+    set_target_properties(copyplan_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
+  endif()
+
+  copyplan_library(cuda cuda/kernel.cu $<TARGET_OBJECTS:copyplan_cuda_host>)
+  target_link_libraries(copyplan_cuda PUBLIC copyplan::backend CUDA::cudart_static PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  target_compile_definitions(copyplan_cuda INTERFACE COPYPLAN_HAS_CUDA)
+endif()

@@ -1,0 +1,118 @@
+#include "copyplan/backends/bind.hpp"
+
+#include "bounds.hpp"
+#include "radix_sort.hpp"
+
+namespace copyplan {
+namespace {
+
+constexpr int kIdBits = 10;
+static_assert(kMaxReplicas == 1 << kIdBits);
+
+void check_placed(ReplicaId id, const Box& range, std::span<const Placement> placements) {
+  if (id >= std::min(placements.size(), kMaxReplicas) || placements[id].storage.data == nullptr) {
+    detail::invalid("replica ", id, " has no storage");
+  }
+  const auto& [storage, layout] = placements[id];
+  const Box last{{range[0].end - 1, 0}, {range[1].end - 1, 0}, {range[2].end - 1, 0}};
+  if (range.empty() || !covers(layout.window(), range) ||
+      layout.offset(last) + layout.element_bytes() > storage.bytes) {
+    detail::invalid("the ", storage.bytes, " bytes of replica ", id, " do not hold ", range);
+  }
+}
+
+}  // namespace
+
+void BoundSchedule::clear() {
+  for (std::vector<Transfer>& wave : std::span(waves_).first(wave_count_)) wave.clear();
+  wave_count_ = 0;
+  list_count_ = 0;
+}
+
+void BoundSchedule::assign_waves(const Schedule& schedule) {
+  // A source that feeds a relay sends this much in a wave, so that the next hop can start on it
+  // while the rest follows. Less would not pay for the wave.
+  constexpr std::uint64_t kWaveBytes = 4 << 20;
+  wave_of_.assign(schedule.size(), 0);
+  if (schedule.is_flat()) return;
+  for (std::size_t i = 0; i < schedule.size(); ++i) {
+    for (const std::uint32_t earlier : schedule.after(i)) {
+      if (earlier >= i) detail::invalid("copy ", i, " waits for one that is not earlier");
+      wave_of_[earlier] = 1;  // Marks it as feeding, until it gets its wave below.
+    }
+  }
+  senders_.assign(kMaxReplicas, {});
+  std::uint32_t round_start = 0;
+  std::uint32_t latest = 0;
+  for (std::size_t i = 0; i < schedule.size(); ++i) {
+    if (i > 0 && schedule[i].round != schedule[i - 1].round) round_start = latest + 1;
+    std::uint32_t wave = round_start;
+    for (const std::uint32_t earlier : schedule.after(i))
+      wave = std::max(wave, wave_of_[earlier] + 1);
+    if (wave_of_[i] != 0) {
+      Sender& sender = senders_[schedule[i].from];
+      if (sender.bytes >= kWaveBytes) sender = {sender.wave + 1, 0};
+      if (wave > sender.wave) sender = {wave, 0};
+      sender.bytes += schedule[i].bytes;
+      wave = sender.wave;
+    }
+    latest = std::max(latest, wave_of_[i] = wave);
+  }
+}
+
+void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> placements) {
+  for (const Copy& copy : schedule) {
+    check_placed(copy.from, copy.range, placements);
+    check_placed(copy.to, copy.range, placements);
+  }
+  assign_waves(schedule);
+  entries_.clear();
+  for (std::uint32_t i = 0; i < schedule.size(); ++i) {
+    const std::uint64_t wave = wave_of_[i];
+    entries_.push_back({(wave << kIdBits | schedule[i].to) << kIdBits | schedule[i].from, i});
+  }
+  detail::radix_sort(std::span(entries_), spare_entries_, &Entry::key);
+
+  if (list_count_ == lists_.size()) lists_.emplace_back();
+  std::vector<Block>& blocks = lists_[list_count_++];
+  blocks.clear();
+  blocks.reserve(schedule.size());
+  for (auto entry = entries_.begin(); entry != entries_.end();) {
+    const std::size_t wave = wave_of_[entry->copy];
+    if (waves_.size() <= wave) waves_.resize(wave + 1);
+    wave_count_ = std::max(wave_count_, wave + 1);
+    const Placement& from = placements[schedule[entry->copy].from];
+    const Placement& to = placements[schedule[entry->copy].to];
+    const std::size_t first = blocks.size();
+    for (const std::uint64_t key = entry->key; entry != entries_.end() && entry->key == key;
+         ++entry) {
+      const Box& range = schedule[entry->copy].range;
+      const Strided shape = strided(range, from.layout, to.layout);
+      const Block start{from.layout.offset(range), to.layout.offset(range), shape.extent.width};
+      if (shape.extent.dims() == 1) {
+        blocks.push_back(start);
+      } else {
+        waves_[wave].emplace_back(from.storage, to.storage, start.from, start.to, shape);
+      }
+    }
+    if (first < blocks.size()) {
+      waves_[wave].emplace_back(from.storage, to.storage, std::span(blocks).subspan(first));
+    }
+  }
+}
+
+void BoundSchedule::submit(Backend& backend, Stream stream) const {
+  for (std::size_t i = 0; i < waves(); ++i) backend.submit(wave(i), stream, Checks::none);
+}
+
+void submit(Backend& backend, const Schedule& schedule, std::span<const Placement> placements,
+            Stream stream) {
+  thread_local BoundSchedule spare;
+  BoundSchedule bound = std::exchange(spare, {});  // A backend may itself call this function.
+  bound.clear();
+  bound.add(schedule, placements);
+  bound.submit(backend, stream);
+  spare = std::move(bound);
+}
+
+}  // namespace copyplan

@@ -1,0 +1,59 @@
+#pragma once
+
+#include "cuda/dispatcher.hpp"
+#include "cuda/host_copier.hpp"
+
+namespace copyplan::cuda {
+
+/// Moves pageable memory through a bounded ring of pinned slots: the CPU packs or unpacks one slot
+/// while the GPU works on the others. Submissions take turns.
+class Ring {
+ public:
+  Ring(Machine& machine, TablePool& tables)
+      : machine_(machine), dispatcher_(machine, tables), copier_(machine.options().threads) {}
+
+  /// The queue's earlier work has finished, as far as it touches these transfers. Returns once
+  /// all host memory has been read or written; the last uploads may still be under way.
+  void move(std::span<const Transfer* const> transfers, const Queue& queue);
+
+ private:
+  static constexpr std::size_t kSlots = 8;
+
+  struct Slot {
+    Event done;
+    HostWork unpack;
+  };
+  struct Cursor {  // What is left of the uploads, or of the downloads.
+    std::vector<const Transfer*> transfers;
+    std::size_t transfer = 0;
+    std::uint64_t row = 0;  // Or block.
+    std::uint64_t byte = 0;
+
+    [[nodiscard]] bool at_end() const { return transfer == transfers.size(); }
+  };
+
+  void copy_on_host(const Transfer& transfer);
+  void pump(const Queue& queue, std::uint64_t total_bytes);
+  void fill(Cursor& cursor, std::uint64_t stop, HostWork& work);
+  bool take_blocks(Cursor& cursor, std::uint64_t stop, HostWork& work);
+  bool take_rows(Cursor& cursor, std::uint64_t stop, HostWork& work);
+  [[nodiscard]] Storage storage() const;
+  void retire(Slot& slot);
+
+  Machine& machine_;
+  std::mutex mutex_;
+  Dispatcher dispatcher_;
+  HostCopier copier_;
+  PinnedBytes memory_;
+  std::array<Slot, kSlots> slots_;
+  std::size_t next_slot_ = 0;
+
+  Cursor uploads_;
+  Cursor downloads_;
+  std::uint64_t at_ = 0;  // The next free byte of the slot being filled.
+  HostWork pack_;
+  std::vector<Transfer> slot_transfers_;
+  std::vector<Block> slot_blocks_;
+};
+
+}  // namespace copyplan::cuda

@@ -1,0 +1,136 @@
+#include "cuda/sorter.hpp"
+
+#include <algorithm>
+#include <bit>
+
+#include "bounds.hpp"
+
+namespace copyplan::cuda {
+
+EngineCopy engine_copy(const Machine& machine, const Transfer& transfer, std::uint64_t from,
+                       std::uint64_t to, const Strided& shape) {
+  EngineCopy copy{transfer.source(from), transfer.target(to), shape};
+  copy.is_over_host_link = transfer.from.memory.is_gpu != transfer.to.memory.is_gpu;
+  if (!copy.is_over_host_link && transfer.from.memory != transfer.to.memory) {
+    copy.from_device = machine.device_of(transfer.from.memory);
+    copy.to_device = machine.device_of(transfer.to.memory);
+  }
+  return copy;
+}
+
+std::optional<Machine::Pinned> Sorter::pinned_around(Address address, int device) {
+  constexpr std::size_t kRemembered = 8;
+  constexpr std::size_t kPageableQuestions = 16;
+  for (const Known& known : known_) {
+    if (known.device == device && covers(known.pinned.addresses, Range{address, address + 1})) {
+      return known.pinned;
+    }
+  }
+  // The driver gives no range for pageable memory, so each storage would need a call. The ring is
+  // right for any host memory, and by now the submission goes through it anyway.
+  if (pageable_seen_ >= kPageableQuestions) return std::nullopt;
+  const OnDevice guard(device);
+  const std::optional<Machine::Pinned> pinned = machine_.pinned_around(address);
+  if (!pinned) {
+    ++pageable_seen_;
+  } else {
+    if (known_.size() == kRemembered) known_.pop_back();
+    known_.insert(known_.begin(), {*pinned, device});
+  }
+  return pinned;
+}
+
+// Returns the storage's address for a kernel on `device`, and notes what stands in the way.
+Address Sorter::locate(const Source& storage, int device, Group& group) {
+  const auto address = std::bit_cast<Address>(storage.data);
+  if (storage.memory.is_gpu) {
+    if (group.kernel_allowed && machine_.device_of(storage.memory) != device) {
+      const OnDevice guard(device);  // Memory from a pool ignores peer access.
+      group.kernel_allowed = attributes_of(storage.data).devicePointer == storage.data;
+    }
+    return address;
+  }
+  const std::optional<Machine::Pinned> first = pinned_around(address, device);
+  std::optional<Machine::Pinned> last = first;
+  while (last && last->addresses.end < address + storage.bytes) {
+    last = pinned_around(last->addresses.end, device);
+    group.straddles = true;
+    group.kernel_allowed &= last && last->to_mapped == first->to_mapped;
+  }
+  group.pageable |= !last;
+  group.kernel_allowed &= first && first->to_mapped;
+  return address + (first ? first->to_mapped.value_or(0) : 0);
+}
+
+// The device whose kernel would move a transfer. It may be unable to.
+int Sorter::kernel_device(const Transfer& transfer, Route route) {
+  if (route == Route::host) return device_;
+  if (route == Route::upload) return machine_.device_of(transfer.to.memory);
+  const int from = machine_.device_of(transfer.from.memory);
+  if (route != Route::peer) return from;
+  const int to = machine_.device_of(transfer.to.memory);
+  const int first = device_ == to ? to : from;
+  const int second = device_ == to ? from : to;
+  return machine_.reaches(first, second) || !machine_.reaches(second, first) ? first : second;
+}
+
+void Sorter::add(const Transfer& transfer) {
+  Strided shape{
+      {transfer.is_list() ? transfer.blocks.front().bytes : transfer.shape.extent.width}, {}, {}};
+  if (!transfer.is_list()) {
+    if (detail::is_empty(transfer.shape.extent)) return;
+    shape.repeat(transfer.shape.extent.rows, transfer.shape.from.row, transfer.shape.to.row);
+    shape.repeat(transfer.shape.extent.planes, transfer.shape.from.plane, transfer.shape.to.plane);
+  }
+  const Route route = route_of(machine_, transfer);
+  const int device = kernel_device(transfer, route);
+  // A list is judged as short blocks. Its long ones are passed on to the engines as they are met.
+  Group group{route, transfer.blocks.size() > 1 ? Extent{} : shape.extent, company_};
+  group.kernel_allowed =
+      !machine_.options().copy_engines_only && (!capturing_ || device == device_);
+  if (route == Route::peer) {
+    group.kernel_allowed &= machine_.reaches(device, machine_.device_of(transfer.from.memory)) &&
+                            machine_.reaches(device, machine_.device_of(transfer.to.memory));
+  }
+  const Fuser::Ends ends{locate(transfer.from, device, group), locate(transfer.to, device, group)};
+  const Mechanism mechanism = choose(group);
+  if (mechanism == Mechanism::ring || group.pageable) return staged.push_back(&transfer);
+  const Lane lane{capturing_ ? device_ : device, route == Route::download};
+  direct.push_back({&transfer, shape, route, lane, mechanism, group.straddles, ends});
+}
+
+// Downloads keep a lane of their own only if they and the uploads are worth a fork and a join.
+void Sorter::split_directions() {
+  constexpr std::uint64_t kWorthAFork = 512 << 10;
+  std::uint64_t up = 0;
+  std::uint64_t down = 0;
+  for (const Item& item : direct) {
+    const std::uint64_t about =
+        item.shape.extent.bytes() * std::max<std::size_t>(item.transfer->blocks.size(), 1);
+    if (item.route == Route::upload) up += about;
+    if (item.route == Route::download) down += about;
+  }
+  if (!capturing_ && std::min(up, down) >= kWorthAFork) return;
+  for (Item& item : direct) item.lane.is_download = false;
+}
+
+void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturing) {
+  device_ = device;
+  capturing_ = capturing;
+  direct.clear();
+  staged.clear();
+  known_.clear();
+  pageable_seen_ = 0;
+  company_ = 0;
+  for (const Transfer& transfer : transfers)
+    company_ += std::max<std::size_t>(transfer.blocks.size(), 1);
+  for (const Transfer& transfer : transfers) add(transfer);
+  split_directions();
+  const auto key = [](const Item& item) {
+    const std::span<const Block> list = item.transfer->blocks;
+    return std::tuple(item.lane, list.data(), list.size(), item.transfer);
+  };
+  if (!std::ranges::is_sorted(direct, {}, key)) std::ranges::sort(direct, {}, key);
+}
+
+}  // namespace copyplan::cuda

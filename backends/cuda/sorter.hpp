@@ -1,0 +1,74 @@
+#pragma once
+
+#include <vector>
+
+#include "cuda/engines.hpp"
+#include "cuda/fuser.hpp"
+#include "cuda/machine.hpp"
+#include "cuda/mechanism.hpp"
+
+namespace copyplan::cuda {
+
+inline Route route_of(const Machine& machine, const Transfer& transfer) {
+  const Memory from = transfer.from.memory;
+  const Memory to = transfer.to.memory;
+  if (from.is_gpu && to.is_gpu) {
+    return machine.device_of(from) == machine.device_of(to) ? Route::device : Route::peer;
+  }
+  return to.is_gpu ? Route::upload : from.is_gpu ? Route::download : Route::host;
+}
+
+/// The copy of a transfer's shape that begins at two offsets.
+EngineCopy engine_copy(const Machine& machine, const Transfer& transfer, std::uint64_t from,
+                       std::uint64_t to, const Strided& shape);
+
+/// Work that shares a stream: that of one device, with downloads apart where that pays.
+struct Lane {
+  int device = 0;
+  bool is_download = false;
+
+  auto operator<=>(const Lane&) const = default;
+};
+
+/// Finds out what each transfer of a submission is, and gives it a mechanism and a lane.
+class Sorter {
+ public:
+  struct Item {
+    const Transfer* transfer;
+    Strided shape;  ///< In its fewest dimensions; for a list, that of one block.
+    Route route;
+    Lane lane;
+    Mechanism mechanism;
+    bool straddles;
+    Fuser::Ends ends;
+  };
+
+  explicit Sorter(Machine& machine) : machine_(machine) {}
+
+  /// `device` is that of the stream. While capturing, all work stays in one lane there.
+  void sort(std::span<const Transfer> transfers, int device, bool capturing);
+
+  std::vector<Item> direct;  ///< By lane; those that share a list are together.
+  std::vector<const Transfer*> staged;
+
+ private:
+  struct Known {
+    Machine::Pinned pinned;
+    int device;
+  };
+
+  void add(const Transfer& transfer);
+  int kernel_device(const Transfer& transfer, Route route);
+  Address locate(const Source& storage, int device, Group& group);
+  std::optional<Machine::Pinned> pinned_around(Address address, int device);
+  void split_directions();
+
+  Machine& machine_;
+  int device_ = 0;
+  bool capturing_ = false;
+  std::uint64_t company_ = 0;
+  std::vector<Known> known_;  // For this submission only, so it cannot go stale.
+  std::size_t pageable_seen_ = 0;
+};
+
+}  // namespace copyplan::cuda

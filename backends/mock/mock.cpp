@@ -1,0 +1,235 @@
+#include "copyplan/backends/mock.hpp"
+
+#include <algorithm>
+#include <cstring>
+
+#include "copyplan/backends/batch.hpp"
+#include "copyplan/detail/fail.hpp"
+#include "fill_source.hpp"
+#include "mock/queues.hpp"
+
+namespace copyplan {
+namespace {
+
+constexpr std::align_val_t kAlignment{256};
+constexpr int kGarbage = 0xd5;
+
+struct Run {
+  const std::byte* from;
+  std::byte* to;
+  std::uint64_t bytes;
+};
+
+// The first of the stretches, keyed by address, that meets the given one.
+template <class Map>
+auto find_meeting(Map& stretches, const Source& given) {
+  const auto* const first = static_cast<const std::byte*>(given.data);
+  auto found = stretches.upper_bound(first);
+  if (found != stretches.begin() &&
+      first < std::prev(found)->first + std::prev(found)->second.bytes) {
+    return std::prev(found);
+  }
+  return found != stretches.end() && found->first < first + given.bytes ? found : stretches.end();
+}
+
+}  // namespace
+
+struct MockBackend::Impl {
+  explicit Impl(MockOptions given)
+      : options(std::move(given)), queues(std::make_shared<detail::Queues>(options.seed)) {}
+
+  [[nodiscard]] std::unique_lock<std::mutex> lock() const {
+    return std::unique_lock(queues->mutex);
+  }
+
+  // Throws, or says whether the work is to fail later.
+  [[nodiscard]] bool fails_later(Call call) const {
+    const Fault fault = decide ? decide(call) : Fault::none;
+    if (fault == Fault::none) return false;
+    if (fault == Fault::later && (call == Call::submit || call == Call::fill)) return true;
+    detail::fail(call == Call::allocate ? ErrorCode::out_of_memory : ErrorCode::backend_failure,
+                 "an injected failure");
+  }
+  void may_fail(Call call) const { static_cast<void>(fails_later(call)); }
+
+  void check_placed(const Source& storage) const {
+    const auto found = find_meeting(allocations, storage);
+    if (found == allocations.end()) {
+      if (storage.memory.is_gpu)
+        detail::invalid("the storage was not allocated in ", storage.memory);
+      return;
+    }
+    const auto* const first = static_cast<const std::byte*>(storage.data);
+    const Storage& owner = found->second;
+    if (owner.memory != storage.memory) {
+      detail::invalid("storage that claims to be in ", storage.memory, " is in ", owner.memory);
+    }
+    if (first < found->first || first + storage.bytes > found->first + owner.bytes) {
+      detail::invalid("the storage passes the end of its allocation in ", storage.memory);
+    }
+  }
+
+  // `keep` owns whatever the runs read that is not the caller's.
+  void push(Stream stream, std::vector<Run> runs, bool fails,
+            std::shared_ptr<void> keep = {}) const {
+    std::ranges::shuffle(runs, queues->random);
+    if (fails && !runs.empty()) {
+      runs.resize(1 + queues->random() % runs.size());
+      runs.back().bytes /= 2;
+    }
+    queues->push(stream, [runs = std::move(runs), fails, keep = std::move(keep)] {
+      for (const Run& run : runs) std::memcpy(run.to, run.from, run.bytes);
+      if (fails) detail::fail(ErrorCode::backend_failure, "an injected failure, after submission");
+    });
+  }
+
+  MockOptions options;
+  std::shared_ptr<detail::Queues> queues;
+  std::function<Fault(Call)> decide;
+  std::map<const std::byte*, Storage> allocations;
+  std::map<const std::byte*, Source> registrations;
+  std::map<Memory, std::uint64_t> used;
+  Counters counters;
+  Batch batch;
+};
+
+MockBackend::MockBackend(MockOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+
+MockBackend::~MockBackend() {
+  drain();
+  for (const auto& [first, storage] : impl_->allocations)
+    ::operator delete(storage.data, kAlignment);
+}
+
+void MockBackend::launch(Stream stream, std::function<void()> kernel) {
+  const auto lock = impl_->lock();
+  impl_->queues->push(stream, std::move(kernel));
+}
+
+void MockBackend::inject(std::function<Fault(Call)> decide) {
+  const auto lock = impl_->lock();
+  impl_->decide = std::move(decide);
+}
+
+void MockBackend::drain() {
+  const auto lock = impl_->lock();
+  impl_->queues->drain();
+}
+
+MockBackend::Counters MockBackend::counters() const {
+  const auto lock = impl_->lock();
+  Counters counters = impl_->counters;
+  counters.allocations = impl_->allocations.size();
+  for (const auto& [memory, bytes] : impl_->used) counters.allocated_bytes += bytes;
+  counters.registrations = impl_->registrations.size();
+  counters.queued = impl_->queues->queued();
+  return counters;
+}
+
+Topology MockBackend::topology() const { return impl_->options.topology; }
+
+Storage MockBackend::allocate(Memory memory, std::uint64_t bytes) {
+  if (bytes == 0) return {memory};
+  const auto lock = impl_->lock();
+  impl_->may_fail(Call::allocate);
+  std::uint64_t& used = impl_->used[memory];
+  const auto limit = impl_->options.capacity.find(memory);
+  const std::uint64_t room =
+      (limit == impl_->options.capacity.end() ? kByteLimit : limit->second) - used;
+  const auto release = [](void* data) { ::operator delete(data, kAlignment); };
+  std::unique_ptr<void, decltype(release)> data(
+      bytes <= room ? ::operator new(bytes, kAlignment, std::nothrow) : nullptr);
+  if (!data) detail::fail(ErrorCode::out_of_memory, memory, " has no room for ", bytes, " bytes");
+  std::memset(data.get(), kGarbage, bytes);
+  impl_->allocations[static_cast<std::byte*>(data.get())] = {memory, data.get(), bytes};
+  used += bytes;
+  return {memory, data.release(), bytes};
+}
+
+void MockBackend::deallocate(const Storage& storage) noexcept {
+  if (storage.data == nullptr) return;
+  const auto lock = impl_->lock();
+  impl_->queues->drain();  // As cudaFree does.
+  const auto node = impl_->allocations.extract(static_cast<std::byte*>(storage.data));
+  if (node.empty()) std::terminate();  // It was freed twice, or never allocated here.
+  impl_->used.find(node.mapped().memory)->second -= node.mapped().bytes;
+  std::memset(storage.data, kGarbage, node.mapped().bytes);
+  ::operator delete(storage.data, kAlignment);
+}
+
+void MockBackend::register_host(const Source& memory) {
+  if (memory.bytes == 0) return;
+  const auto lock = impl_->lock();
+  impl_->may_fail(Call::register_host);
+  if (find_meeting(impl_->registrations, memory) != impl_->registrations.end() ||
+      find_meeting(impl_->allocations, memory) != impl_->allocations.end()) {
+    detail::invalid("the memory is already pinned");
+  }
+  impl_->registrations[static_cast<const std::byte*>(memory.data)] = memory;
+}
+
+void MockBackend::unregister_host(const Source& memory) noexcept {
+  if (memory.bytes == 0) return;
+  const auto lock = impl_->lock();
+  impl_->queues->drain();
+  impl_->registrations.erase(static_cast<const std::byte*>(memory.data));
+}
+
+Stream MockBackend::create_stream(Memory /*memory*/) {
+  const auto lock = impl_->lock();
+  impl_->may_fail(Call::create_stream);
+  return impl_->queues->open();
+}
+
+void MockBackend::destroy_stream(Stream stream) noexcept {
+  const auto lock = impl_->lock();
+  impl_->queues->close(stream);
+}
+
+Fence MockBackend::fence(Stream stream) {
+  const auto lock = impl_->lock();
+  impl_->may_fail(Call::fence);
+  return impl_->queues->mark(stream);
+}
+
+void MockBackend::wait(Stream stream, const Fence& fence) {
+  const auto lock = impl_->lock();
+  impl_->may_fail(Call::wait);
+  impl_->queues->wait(stream, fence);
+}
+
+void MockBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
+  const auto lock = impl_->lock();
+  std::vector<Run> runs;
+  Counters counters = impl_->counters;
+  for (const Transfer& transfer : impl_->batch.merge(transfers)) {
+    impl_->check_placed(transfer.from);
+    impl_->check_placed(transfer.to);
+    if (!impl_->options.topology.link(transfer.from.memory, transfer.to.memory)) {
+      detail::fail(ErrorCode::no_route, "there is no link from ", transfer.from.memory, " to ",
+                   transfer.to.memory);
+    }
+    transfer.for_each_block([&](const Block& block) {
+      runs.push_back({transfer.source(block.from), transfer.target(block.to), block.bytes});
+    });
+    counters.copies += std::max<std::size_t>(transfer.blocks.size(), 1);
+    counters.bytes += transfer.bytes();
+  }
+  ++counters.submissions;
+  impl_->push(stream, std::move(runs), impl_->fails_later(Call::submit));
+  impl_->counters = counters;
+}
+
+void MockBackend::enqueue_fill(const Fill& fill, Stream stream) {
+  const auto lock = impl_->lock();
+  impl_->check_placed(fill.to);
+  const auto patterns = std::make_shared<detail::FillSource>(fill);
+  std::vector<Run> runs;
+  patterns->transfer.for_each_block([&](const Block& block) {
+    runs.push_back(
+        {patterns->transfer.source(0), patterns->transfer.target(block.to), block.bytes});
+  });
+  impl_->push(stream, std::move(runs), impl_->fails_later(Call::fill), patterns);
+}
+
+}  // namespace copyplan

@@ -1,0 +1,14 @@
+find_package(CLI11 REQUIRED)
+find_package(fmt 9 REQUIRED)
+find_package(nlohmann_json 3.9 REQUIRED)
+
+add_library(bench_report STATIC report.cpp)
+target_link_libraries(bench_report
+  PUBLIC fmt::fmt copyplan::planner
+  PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+copyplan_warnings(bench_report)
+
+if(COPYPLAN_HAS_CUDA)
+  copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
+  copyplan_local_architecture(bench_cuda)
+endif()

@@ -1,0 +1,4 @@
+find_package(Threads REQUIRED)
+
+copyplan_library(testing kit/conformance.cpp kit/generate.cpp kit/model.cpp kit/rig.cpp)
+target_link_libraries(copyplan_testing PUBLIC copyplan::mock PRIVATE Threads::Threads)

@@ -1,0 +1,198 @@
+#include "copyplan/testing/model.hpp"
+
+#include <chrono>
+
+#include "copyplan/backends/bind.hpp"
+#include "copyplan/detail/fail.hpp"
+#include "copyplan/testing/random.hpp"
+
+namespace copyplan::testing {
+namespace {
+
+struct Mismatch : std::runtime_error {
+  using std::runtime_error::runtime_error;
+};
+
+// The union of some boxes, as disjoint ones.
+std::vector<Box> disjoint(const Shape& shape, const Ranges& ranges) {
+  Directory set(shape);
+  return set.valid_boxes(set.add_replica({.valid = ranges}));
+}
+
+class Model {
+ public:
+  Model(const Scenario& scenario, Backend& backend, std::span<const std::byte> data)
+      : scenario_(scenario),
+        backend_(backend),
+        dense_(scenario.shape),
+        truth_(std::make_unique_for_overwrite<std::byte[]>(dense_.bytes())),  // NOLINT(*-c-arrays)
+        seen_(std::make_unique_for_overwrite<std::byte[]>(dense_.bytes())) {  // NOLINT(*-c-arrays)
+    if (data.empty()) {
+      random_.fill({truth_.get(), dense_.bytes()});
+    } else if (data.size() == dense_.bytes()) {
+      std::ranges::copy(data, truth_.get());
+    } else {
+      detail::invalid("the data has ", data.size(), " bytes, but the array has ", dense_.bytes());
+    }
+    for (const Replica& replica : scenario.replicas) {
+      const Layout layout(scenario.shape, replica.window, replica.pitch);
+      const Storage storage = storage_.emplace_back(backend, replica.memory, layout.bytes());
+      placements_.push_back({storage, layout});
+      backend.fill({storage, 0, {storage.bytes}, {}, std::array{std::byte{0xa5}}}, {});
+      store(static_cast<ReplicaId>(placements_.size() - 1),
+            disjoint(scenario.shape, replica.valid));
+    }
+    const auto on_gpu = std::ranges::find(scenario.replicas, true,
+                                          [](const Replica& r) { return r.memory.is_gpu; });
+    stream_ = OwnedStream(backend, on_gpu == scenario.replicas.end() ? host() : on_gpu->memory);
+  }
+
+  StepReport run_step(const Step& step, const Directory& before, const Schedule& schedule) {
+    const auto start = std::chrono::steady_clock::now();
+    submit(backend_, schedule, placements_, stream_);
+    backend_.synchronize(stream_);
+    const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
+
+    std::map<ReplicaId, std::vector<Box>> due;
+    for (const Copy& copy : schedule) due[copy.to].push_back(copy.range);
+    for (const Request& request : step.requests) note_requested(request, before, due);
+    for (const auto& [replica, boxes] : due) compare(replica, disjoint(scenario_.shape, boxes));
+    for (const Request& request : step.requests) {
+      if (request.op != Operation::write && request.op != Operation::overwrite) continue;
+      const std::vector<Box> boxes = disjoint(scenario_.shape, request.ranges);
+      for_each_row(boxes,
+                   [&](Index offset, Index bytes) { random_.fill({&truth_[offset], bytes}); });
+      store(request.replica, boxes);
+    }
+    return {schedule.size(), schedule.bytes(), time.count()};
+  }
+
+  // Throws `Mismatch`.
+  void compare(ReplicaId replica, std::span<const Box> boxes) {
+    for_each_row(boxes, [&](Index offset, Index bytes) {
+      std::transform(&truth_[offset], &truth_[offset] + bytes, &seen_[offset], std::bit_not{});
+    });
+    backend_.copy(transfers(placements_[replica], on_host(seen_.get()), boxes));
+    for_each_row(boxes, [&](Index offset, Index bytes) {
+      checked_bytes += bytes;
+      if (std::memcmp(&truth_[offset], &seen_[offset], bytes) == 0) return;
+      while (truth_[offset] == seen_[offset]) ++offset;
+      Box element;
+      for (std::size_t axis = 0; axis < scenario_.shape.rank(); ++axis) {
+        const Index at = offset / dense_.stride(axis) % dense_.window()[axis].end;
+        element[axis] = {at, at + 1};
+      }
+      throw Mismatch(detail::text("replica \"", scenario_.replicas[replica].name,
+                                  "\" holds a wrong value at ", element));
+    });
+  }
+
+  std::uint64_t checked_bytes = 0;
+
+ private:
+  [[nodiscard]] Placement on_host(std::byte* data) const {
+    return {{host(), data, dense_.bytes()}, dense_};
+  }
+
+  static std::vector<Transfer> transfers(const Placement& from, const Placement& to,
+                                         std::span<const Box> boxes) {
+    std::vector<Transfer> list;
+    for (const Box& box : boxes) {
+      list.emplace_back(from.storage, to.storage, from.layout.offset(box), to.layout.offset(box),
+                        strided(box, from.layout, to.layout));
+    }
+    return list;
+  }
+
+  void for_each_row(std::span<const Box> boxes, const auto& see) const {
+    for (const Box& box : boxes) {
+      Transfer({}, {}, dense_.offset(box), 0, strided(box, dense_, dense_))
+          .for_each_block([&](const Block& row) { see(row.from, row.bytes); });
+    }
+  }
+
+  void store(ReplicaId replica, std::span<const Box> boxes) {
+    backend_.copy(transfers(on_host(truth_.get()), placements_[replica], boxes));
+  }
+
+  // What a request's destination must hold once the copies are done.
+  static void note_requested(const Request& request, const Directory& before,
+                             std::map<ReplicaId, std::vector<Box>>& due) {
+    if (request.op == Operation::overwrite || request.op == Operation::discard) return;
+    const bool evicts = request.op == Operation::evict;
+    for (const Box& box : disjoint(before.shape(), request.ranges)) {
+      before.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
+        if (evicts ? holders.size() == 1 && holders[0] == request.replica : !holders.empty()) {
+          due[evicts ? request.to : request.replica].push_back(cell);
+        }
+      });
+    }
+  }
+
+  const Scenario& scenario_;
+  Backend& backend_;
+  Layout dense_;
+  Random random_{1};
+  std::unique_ptr<std::byte[]> truth_;  // NOLINT(*-c-arrays)
+  std::unique_ptr<std::byte[]> seen_;   // NOLINT(*-c-arrays)
+  std::vector<OwnedStorage> storage_;
+  std::vector<Placement> placements_;
+  OwnedStream stream_;
+};
+
+// As `play`, with a planner of the caller's.
+Outcome play_with(const PlanFunction& plan, const Scenario& scenario, const StepVisitor& see) {
+  Outcome outcome{initial_directory(scenario), std::nullopt};
+  for (std::size_t index = 0; const Step& step : scenario.steps) {
+    Schedule schedule;
+    try {
+      schedule = plan(outcome.directory, step);
+    } catch (const Error& error) {
+      outcome.refusal = Refusal{index, error};
+      break;
+    }
+    see(index++, outcome.directory, schedule);
+    apply(outcome.directory, step, schedule);
+  }
+  return outcome;
+}
+
+}  // namespace
+
+void apply(Directory& directory, const Step& step, const Schedule& schedule) {
+  for (const Copy& copy : schedule) directory.mark_valid(copy.to, copy.range);
+  for (const Request& request : step.requests) {
+    if (request.op == Operation::write || request.op == Operation::overwrite) {
+      directory.overwrite(request.replica, request.ranges);
+    } else if (request.op != Operation::read) {
+      directory.discard(request.replica, request.ranges);
+    }
+  }
+}
+
+RunReport run(const Scenario& scenario, Backend& backend, const RunOptions& options) {
+  Model model(scenario, backend, options.data);
+  RunReport report;
+  const StepVisitor see = [&](std::size_t index, const Directory& before,
+                              const Schedule& schedule) {
+    report.steps.push_back(model.run_step(scenario.steps[index], before, schedule));
+    if (options.progress) options.progress(index + 1);
+  };
+  std::string when;
+  try {
+    const Outcome outcome =
+        options.plan ? play_with(options.plan, scenario, see) : play(scenario, see);
+    report.refusal = outcome.refusal;
+    when = "at the end";
+    for (const ReplicaId id : outcome.directory.replicas()) {
+      model.compare(id, outcome.directory.valid_boxes(id));
+    }
+  } catch (const Mismatch& mismatch) {
+    if (when.empty()) when = detail::text("after step ", report.steps.size());
+    report.mismatch = when + ", " + mismatch.what();
+  }
+  report.checked_bytes = model.checked_bytes;
+  return report;
+}
+
+}  // namespace copyplan::testing

@@ -1,0 +1,62 @@
+#pragma once
+
+#include <span>
+#include <vector>
+
+#include "copyplan/backends/backend.hpp"
+#include "copyplan/planner/schedule.hpp"
+
+namespace copyplan {
+
+/// Where a replica's bytes are.
+struct Placement {
+  Storage storage;
+  Layout layout;
+};
+
+/// Schedules with addresses: waves of transfers, each of which waits only for the waves before it.
+/// Once warm, binding allocates nothing.
+class BoundSchedule {
+ public:
+  BoundSchedule() = default;
+  BoundSchedule(BoundSchedule&&) noexcept = default;
+  BoundSchedule& operator=(BoundSchedule&&) noexcept = default;
+
+  /// `placements` has an entry for each replica, by id. Several schedules, of different arrays, may
+  /// be added; they then share their waves.
+  void add(const Schedule& schedule, std::span<const Placement> placements);
+  void clear();
+
+  [[nodiscard]] std::size_t waves() const { return wave_count_; }
+  [[nodiscard]] std::span<const Transfer> wave(std::size_t index) const { return waves_[index]; }
+
+  /// One submission for each wave. A safe schedule needs no check for overlaps, and gets none.
+  void submit(Backend& backend, Stream stream) const;
+
+ private:
+  struct Entry {
+    std::uint64_t key;  // Wave, source, destination.
+    std::uint32_t copy;
+  };
+  struct Sender {
+    std::uint32_t wave = 0;
+    std::uint64_t bytes = 0;
+  };
+
+  void assign_waves(const Schedule& schedule);
+
+  std::vector<std::vector<Transfer>> waves_;
+  std::size_t wave_count_ = 0;
+  std::vector<std::vector<Block>> lists_;  // One for each schedule; the transfers point into them.
+  std::size_t list_count_ = 0;
+  std::vector<std::uint32_t> wave_of_;
+  std::vector<Sender> senders_;
+  std::vector<Entry> entries_;
+  std::vector<Entry> spare_entries_;
+};
+
+/// Binds a schedule and submits it.
+void submit(Backend& backend, const Schedule& schedule, std::span<const Placement> placements,
+            Stream stream);
+
+}  // namespace copyplan

@@ -1,0 +1,114 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <vector>
+
+#include "copyplan/planner/layout.hpp"
+#include "copyplan/planner/topology.hpp"
+
+namespace copyplan {
+
+/// Bytes in one memory: an allocation, or a part of one. It owns nothing.
+struct Storage {
+  Memory memory{};
+  void* data = nullptr;
+  std::uint64_t bytes = 0;
+
+  bool operator==(const Storage&) const = default;
+};
+
+/// A `Storage` that is only read.
+struct Source {
+  Source() = default;
+  Source(Memory in, const void* first, std::uint64_t size) : memory(in), data(first), bytes(size) {}
+  Source(const Storage& storage) : Source(storage.memory, storage.data, storage.bytes) {}
+
+  Memory memory{};
+  const void* data = nullptr;
+  std::uint64_t bytes = 0;
+
+  bool operator==(const Source&) const = default;
+};
+
+/// Contiguous bytes, by their offsets in a source and a destination.
+struct Block {
+  std::uint64_t from = 0;
+  std::uint64_t to = 0;
+  std::uint64_t bytes = 0;
+
+  bool operator==(const Block&) const = default;
+};
+
+/// Block `from` of one pool of equal blocks goes to block `to` of another.
+struct BlockPair {
+  std::uint64_t from = 0;
+  std::uint64_t to = 0;
+};
+std::vector<Block> blocks_of(std::span<const BlockPair> pairs, std::uint64_t block_bytes);
+
+/// Bytes to move from one storage to another: one block, one strided copy or a list of blocks.
+struct Transfer {
+  Transfer() = default;
+  /// All of the source, to the start of the destination.
+  Transfer(Source source, Storage target) : Transfer(source, target, Block{0, 0, source.bytes}) {}
+  Transfer(Source source, Storage target, Block block)
+      : Transfer(source, target, block.from, block.to, {{block.bytes}, {}, {}}) {}
+  Transfer(Source source, Storage target, std::uint64_t source_offset, std::uint64_t target_offset,
+           const Strided& strides)
+      : from(source),
+        to(target),
+        from_offset(source_offset),
+        to_offset(target_offset),
+        shape(strides) {}
+  /// The list is borrowed until `submit` returns. Transfers that share one list, as the layers of a
+  /// paged cache do, also share the work of preparing it.
+  Transfer(Source source, Storage target, std::span<const Block> list)
+      : from(source), to(target), blocks(list) {}
+
+  [[nodiscard]] bool is_list() const { return !blocks.empty(); }
+  [[nodiscard]] std::uint64_t bytes() const {
+    std::uint64_t sum = shape.extent.bytes();
+    for (const Block& block : blocks) sum += block.bytes;
+    return sum;
+  }
+
+  /// Calls `see(block)` for each contiguous run.
+  template <class See>
+  void for_each_block(See see) const {
+    for (const Block& block : blocks) see(block);
+    for (std::uint64_t plane = 0; shape.extent.width > 0 && plane < shape.extent.planes; ++plane) {
+      for (std::uint64_t row = 0; row < shape.extent.rows; ++row) {
+        see(Block{from_offset + plane * shape.from.plane + row * shape.from.row,
+                  to_offset + plane * shape.to.plane + row * shape.to.row, shape.extent.width});
+      }
+    }
+  }
+  [[nodiscard]] const std::byte* source(std::uint64_t offset) const {
+    return static_cast<const std::byte*>(from.data) + offset;
+  }
+  [[nodiscard]] std::byte* target(std::uint64_t offset) const {
+    return static_cast<std::byte*>(to.data) + offset;
+  }
+
+  Source from;
+  Storage to;
+  std::uint64_t from_offset = 0;  ///< These three describe a transfer that is not a list.
+  std::uint64_t to_offset = 0;
+  Strided shape{};
+  std::span<const Block> blocks;
+};
+
+/// A pattern of bytes, repeated along each row of a strided region.
+struct Fill {
+  static constexpr std::size_t kMaxPattern = 1024;
+
+  Storage to;
+  std::uint64_t offset = 0;
+  Extent extent{};  ///< Its width is a whole number of patterns.
+  Pitch pitch{};
+  std::span<const std::byte> pattern;  ///< Borrowed until `fill` returns.
+};
+
+}  // namespace copyplan

@@ -1,0 +1,38 @@
+find_package(doctest REQUIRED)
+
+add_library(test_support OBJECT support/allocations.cpp)
+target_link_libraries(test_support PUBLIC doctest::doctest copyplan::testing)
+# Tests may look inside the libraries.
+target_include_directories(test_support PUBLIC . ../planner ../backends ../fuzz)
+target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
+copyplan_warnings(test_support)
+
+add_library(test_main OBJECT support/main.cpp)
+target_link_libraries(test_main PUBLIC doctest::doctest)
+
+# copyplan_test(NAME SOURCES ... LINK ...). Exit status 77 means skipped.
+function(copyplan_test name)
+  copyplan_program(test_${name} ${ARGN})
+  target_link_libraries(test_${name} PRIVATE test_support)
+  add_test(NAME ${name} COMMAND test_${name})
+  set_tests_properties(${name} PROPERTIES SKIP_RETURN_CODE 77)
+endfunction()
+
+# A test that this build cannot have still shows as skipped.
+function(copyplan_skipped_test name reason)
+  add_test(NAME ${name} COMMAND ${CMAKE_COMMAND} -E echo "skipped: ${reason}")
+  set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
+endfunction()
+
+if(COPYPLAN_HAS_CUDA)
+  add_library(test_cuda_common OBJECT cuda/backend_test.cpp)
+  target_link_libraries(test_cuda_common PRIVATE test_support copyplan::cuda_host)
+  copyplan_warnings(test_cuda_common)
+  copyplan_test(cuda_simulated
+    SOURCES cuda/simulated_copies.cpp cuda/simulated_runtime.cpp cuda/simulated_test.cpp
+    LINK test_main test_cuda_common copyplan::cuda_host ${CMAKE_DL_LIBS})
+  copyplan_test(cuda_gpu SOURCES cuda/real_test.cpp LINK test_cuda_common copyplan::cuda)
+else()
+  copyplan_skipped_test(cuda_simulated "no CUDA toolkit")
+  copyplan_skipped_test(cuda_gpu "no CUDA toolkit")
+endif()

@@ -1,0 +1,213 @@
+// The simulated runtime's copy engines and kernels.
+
+#include "cuda/launch.hpp"
+#include "cuda/simulated_state.hpp"
+
+namespace copyplan::simulated {
+namespace {
+
+// As CUDA: an end is all in one allocation or in none, and a pageable source is read at once.
+cudaError_t queue_copy(State& s, void* to, const void* from, const Strided& shape,
+                       cudaStream_t stream) {
+  const auto straddles = [&](const void* data, Pitch pitch) {
+    const auto& [width, rows, planes] = shape.extent;
+    const auto first = std::bit_cast<std::uint64_t>(data);
+    return s.find(first) !=
+           s.find(first + (planes - 1) * pitch.plane + (rows - 1) * pitch.row + width - 1);
+  };
+  if (straddles(from, shape.from) || straddles(to, shape.to)) return cudaErrorInvalidValue;
+  const auto work = [transfer = Transfer({{}, from, 0}, {{}, to, 0}, 0, 0, shape)] {
+    transfer.for_each_block([&](const Block& block) {
+      std::memcpy(transfer.target(block.to), transfer.source(block.from), block.bytes);
+    });
+  };
+  if (s.find(from) == nullptr) {
+    if (shape.extent.dims() > 1) s.misuses.emplace_back("a strided copy from pageable memory");
+    const auto* const first = static_cast<const std::byte*>(from);
+    s.push(stream, [to, bytes = std::vector(first, first + shape.extent.width)] {
+      std::ranges::copy(bytes, static_cast<std::byte*>(to));
+    });
+  } else {
+    s.push(stream, work);
+    if (s.find(to) == nullptr) s.finish(stream);
+  }
+  return cudaSuccess;
+}
+
+cudaError_t queue_pitched(State& s, const cudaPitchedPtr& to, const cudaPitchedPtr& from,
+                          const cudaExtent& extent, cudaStream_t stream) {
+  if (std::min(from.pitch, to.pitch) < extent.width || std::max(from.pitch, to.pitch) > INT32_MAX) {
+    return cudaErrorInvalidPitchValue;
+  }
+  return queue_copy(s, to.ptr, from.ptr,
+                    {{extent.width, extent.height, extent.depth},
+                     {from.pitch, from.pitch * from.ysize},
+                     {to.pitch, to.pitch * to.ysize}},
+                    stream);
+}
+
+cudaError_t check_peer_call(State& s, const void* to, int to_device, const void* from,
+                            int from_device, cudaStream_t stream) {
+  if (s.stream(stream).capture) return cudaErrorStreamCaptureUnsupported;
+  return s.find(to)->owner == to_device && s.find(from)->owner == from_device
+             ? cudaSuccess
+             : cudaErrorInvalidValue;
+}
+
+[[maybe_unused]] cudaError_t check_batch_call(State& s, cudaStream_t stream) {
+  if (!s.setup.has_batch_calls) return cudaErrorCallRequiresNewerDriver;
+  return stream == nullptr || s.stream(stream).capture ? cudaErrorInvalidValue : cudaSuccess;
+}
+
+// The host address of what a kernel on a device addresses, all of which it must be able to reach.
+cuda::Address reached(State& s, cuda::Address address, std::uint64_t bytes, int device) {
+  const cuda::Address first = address % kTranslation;
+  for (cuda::Address at = first; at < first + bytes;) {
+    const Allocation* const found = s.find(at);
+    if (found == nullptr || s.mapped(*found, at, device) != address + (at - first)) {
+      s.misuses.emplace_back("a kernel used an address that its device cannot reach");
+      throw std::runtime_error(s.misuses.back());
+    }
+    at = found->addresses.end;
+  }
+  return first;
+}
+
+cudaError_t queue_kernel(const char* name, unsigned blocks, cudaStream_t stream,
+                         const std::function<void(State&, int)>& body) {
+  return call(name, true, [&](State& s) {
+    const int device = s.stream(stream).device;
+    if (device != current_device() || blocks == 0) return cudaErrorInvalidResourceHandle;
+    s.launches.streams.insert(stream);
+    s.launches.most_blocks = std::max(s.launches.most_blocks, blocks);
+    s.push(stream, [&s, body, device] { body(s, device); });
+    return cudaSuccess;
+  });
+}
+
+}  // namespace
+}  // namespace copyplan::simulated
+
+namespace copyplan::cuda {
+
+cudaError_t load_kernels() {
+  return simulated::call("load_kernels", true, [](simulated::State&) { return cudaSuccess; });
+}
+
+cudaError_t launch_copy(const Launch& given, unsigned blocks, cudaStream_t stream) {
+  const auto launch = std::make_shared<Parameters<kLaunchWords>>();
+  std::memcpy(launch.get(), &given.parameters, 8 * (1 + given.used_words));
+  return simulated::queue_kernel(
+      "launch_copy", blocks, stream, [=](simulated::State& s, int device) {
+        for (unsigned block = blocks; block-- > 0;) {
+          unsigned job = 0;
+          for (std::uint64_t tile = block; tile < launch->tiles; tile += blocks) {
+            for (unsigned slot = 0; slot < kThreads; ++slot) {
+              Run run = find_run(*launch, job, tile, slot);
+              if (run.bytes == 0) break;
+              run.from = simulated::reached(s, run.from, run.bytes, device);
+              run.to = simulated::reached(s, run.to, run.bytes, device);
+              const unsigned lanes = 1U << launch->jobs[job].lane_shift;
+              for (unsigned lane = 0; lane < lanes; ++lane) move_run(run, lane, lanes);
+            }
+          }
+        }
+      });
+}
+
+cudaError_t launch_fill(const FillJob& job, unsigned blocks, cudaStream_t stream) {
+  return simulated::queue_kernel("launch_fill", blocks, stream,
+                                 [=](simulated::State& s, int device) {
+                                   FillJob placed = job;
+                                   placed.to = simulated::reached(s, job.to, 1, device);
+                                   const std::uint64_t threads = std::uint64_t{blocks} * kThreads;
+                                   for (std::uint64_t thread = 0; thread < threads; ++thread)
+                                     fill_share(placed, thread, threads);
+                                 });
+}
+
+}  // namespace copyplan::cuda
+
+using namespace copyplan::simulated;  // NOLINT(google-build-using-namespace)
+
+// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-named-parameter,
+// readability-non-const-parameter)
+
+cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
+                            cudaStream_t stream) {
+  return call("cudaMemcpyAsync", true,
+              [&](State& s) { return queue_copy(s, to, from, {{bytes}, {}, {}}, stream); });
+}
+
+cudaError_t cudaMemcpyPeerAsync(void* to, int to_device, const void* from, int from_device,
+                                size_t bytes, cudaStream_t stream) {
+  return call("cudaMemcpyPeerAsync", true, [&](State& s) {
+    const cudaError_t status = check_peer_call(s, to, to_device, from, from_device, stream);
+    return status != cudaSuccess ? status : queue_copy(s, to, from, {{bytes}, {}, {}}, stream);
+  });
+}
+
+cudaError_t cudaMemcpy2DAsync(void* to, size_t to_pitch, const void* from, size_t from_pitch,
+                              size_t width, size_t rows, cudaMemcpyKind, cudaStream_t stream) {
+  return call("cudaMemcpy2DAsync", true, [&](State& s) {
+    return queue_pitched(s, {to, to_pitch, width, rows},
+                         {std::bit_cast<void*>(from), from_pitch, width, rows}, {width, rows, 1},
+                         stream);
+  });
+}
+
+cudaError_t cudaMemcpy3DAsync(const cudaMemcpy3DParms* p, cudaStream_t stream) {
+  return call("cudaMemcpy3DAsync", true,
+              [&](State& s) { return queue_pitched(s, p->dstPtr, p->srcPtr, p->extent, stream); });
+}
+
+cudaError_t cudaMemcpy3DPeerAsync(const cudaMemcpy3DPeerParms* p, cudaStream_t stream) {
+  return call("cudaMemcpy3DPeerAsync", true, [&](State& s) {
+    const cudaError_t status =
+        check_peer_call(s, p->dstPtr.ptr, p->dstDevice, p->srcPtr.ptr, p->srcDevice, stream);
+    return status != cudaSuccess ? status
+                                 : queue_pitched(s, p->dstPtr, p->srcPtr, p->extent, stream);
+  });
+}
+
+#if CUDART_VERSION >= 12080
+
+#if CUDART_VERSION >= 13000
+cudaError_t cudaMemcpyBatchAsync(void* const* to, const void* const* from, const size_t* sizes,
+                                 size_t count, cudaMemcpyAttributes*, size_t*, size_t,
+                                 cudaStream_t stream) {
+#else
+cudaError_t cudaMemcpyBatchAsync(void** to, void** from, size_t* sizes, size_t count,
+                                 cudaMemcpyAttributes*, size_t*, size_t, size_t*,
+                                 cudaStream_t stream) {
+#endif
+  return call("cudaMemcpyBatchAsync", true, [&](State& s) {
+    cudaError_t status = check_batch_call(s, stream);
+    for (size_t i = count; status == cudaSuccess && i-- > 0;)
+      status = queue_copy(s, to[i], from[i], {{sizes[i]}, {}, {}}, stream);
+    return status;
+  });
+}
+
+cudaError_t cudaMemcpy3DBatchAsync(size_t count, cudaMemcpy3DBatchOp* operations,
+#if CUDART_VERSION < 13000
+                                   size_t*,
+#endif
+                                   unsigned long long, cudaStream_t stream) {
+  return call("cudaMemcpy3DBatchAsync", true, [&](State& s) {
+    const auto end = [](const cudaMemcpy3DOperand& o) {
+      return cudaPitchedPtr{o.op.ptr.ptr, o.op.ptr.rowLength, 0, o.op.ptr.layerHeight};
+    };
+    cudaError_t status = check_batch_call(s, stream);
+    for (size_t i = count; status == cudaSuccess && i-- > 0;) {
+      status = queue_pitched(s, end(operations[i].dst), end(operations[i].src),
+                             operations[i].extent, stream);
+    }
+    return status;
+  });
+}
+
+#endif
+
+// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-named-parameter,
+// readability-non-const-parameter)
