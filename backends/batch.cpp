@@ -26,19 +26,20 @@ struct Batch::Impl {
   };
 
   static List scan(std::span<const Block> blocks) {
-    List list{blocks, {~Index{0}, 0}, {blocks.front().to, 0}};
+    Range from_span{~Index{0}, 0};
     std::uint64_t from_end = ~Index{0};
-    std::uint64_t all_bits = 0;
-    std::uint64_t untidy = 0;
-    for (const auto& [from, to, bytes] : blocks) {
-      untidy |= (to < list.to.end) | (bytes == 0) | ((to == list.to.end) & (from == from_end));
-      all_bits |= from | to | bytes;
+    std::uint64_t to_end = 0;
+    std::uint64_t alarms = 0;  // The top bit is set by an overflow, a step back or an empty block.
+    std::uint64_t closest = ~Index{0};
+    for (const auto [from, to, bytes] : blocks) {
+      alarms |= from | to | to_end | bytes | (to - to_end) | (bytes - 1);
+      closest = std::min(closest, (to - to_end) | (from - from_end));
       from_end = from + bytes;
-      list.from = {std::min(list.from.begin, from), std::max(list.from.end, from_end)};
-      list.to.end = to + bytes;
+      to_end = to + bytes;
+      from_span = {std::min(from_span.begin, from), std::max(from_span.end, from_end)};
     }
-    list.is_tidy = untidy == 0 && all_bits < kByteLimit;
-    return list;
+    const bool is_tidy = (alarms | to_end) < kByteLimit && closest != 0;
+    return {blocks, from_span, {blocks.front().to, to_end}, is_tidy};
   }
 
   // Sorts and merges in place.

@@ -9,16 +9,22 @@ namespace {
 constexpr int kIdBits = 10;
 static_assert(kMaxReplicas == 1 << kIdBits);
 
-void check_placed(ReplicaId id, const Box& range, std::span<const Placement> placements) {
+void check_placed(ReplicaId id, const Copy& copy, std::uint64_t offset,
+                  std::span<const Placement> placements) {
   if (id >= std::min(placements.size(), kMaxReplicas) || placements[id].storage.data == nullptr) {
     detail::invalid("replica ", id, " has no storage");
   }
   const auto& [storage, layout] = placements[id];
-  const Box last{{range[0].end - 1, 0}, {range[1].end - 1, 0}, {range[2].end - 1, 0}};
-  if (range.empty() || !covers(layout.window(), range) ||
-      layout.offset(last) + layout.element_bytes() > storage.bytes) {
-    detail::invalid("the ", storage.bytes, " bytes of replica ", id, " do not hold ", range);
+  const Box& range = copy.range;
+  std::uint64_t end = detail::saturated_sum(offset, copy.bytes);
+  if (copy.dims > 1) {
+    const Box last{{range[0].end - 1, 0}, {range[1].end - 1, 0}, {range[2].end - 1, 0}};
+    end = !range.empty() && covers(layout.window(), range)
+              ? layout.offset(last) + layout.element_bytes()
+              : kNoCap;
   }
+  if (end > storage.bytes)
+    detail::invalid("the ", storage.bytes, " bytes of replica ", id, " do not hold ", range);
 }
 
 }  // namespace
@@ -62,8 +68,8 @@ void BoundSchedule::assign_waves(const Schedule& schedule) {
 
 void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> placements) {
   for (const Copy& copy : schedule) {
-    check_placed(copy.from, copy.range, placements);
-    check_placed(copy.to, copy.range, placements);
+    check_placed(copy.from, copy, copy.from_offset, placements);
+    check_placed(copy.to, copy, copy.to_offset, placements);
   }
   assign_waves(schedule);
   entries_.clear();
@@ -86,13 +92,13 @@ void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> pla
     const std::size_t first = blocks.size();
     for (const std::uint64_t key = entry->key; entry != entries_.end() && entry->key == key;
          ++entry) {
-      const Box& range = schedule[entry->copy].range;
-      const Strided shape = strided(range, from.layout, to.layout);
-      const Block start{from.layout.offset(range), to.layout.offset(range), shape.extent.width};
-      if (shape.extent.dims() == 1) {
-        blocks.push_back(start);
+      const Copy& copy = schedule[entry->copy];
+      if (copy.dims == 1) {
+        blocks.push_back({copy.from_offset, copy.to_offset, copy.bytes});
       } else {
-        waves_[wave].emplace_back(from.storage, to.storage, start.from, start.to, shape);
+        waves_[wave].emplace_back(from.storage, to.storage, from.layout.offset(copy.range),
+                                  to.layout.offset(copy.range),
+                                  strided(copy.range, from.layout, to.layout));
       }
     }
     if (first < blocks.size()) {

@@ -6,28 +6,10 @@
 namespace copyplan::detail {
 namespace {
 
-// A strided set of addresses, seen as `count()` copies of `part(0)` that are `step()` apart.
-struct Lattice {
-  std::uint64_t begin;
-  Extent extent;
-  Pitch pitch;
-
-  [[nodiscard]] Range span() const { return {begin, begin + reach(extent, pitch)}; }
-  [[nodiscard]] std::uint64_t count() const {
-    return extent.planes > 1 ? extent.planes : extent.rows;
-  }
-  [[nodiscard]] std::uint64_t step() const {
-    return extent.planes > 1 ? pitch.plane : extent.rows > 1 ? pitch.row : 0;
-  }
-  [[nodiscard]] Lattice part(std::uint64_t index) const {
-    return {begin + index * step(), {extent.width, extent.planes > 1 ? extent.rows : 1}, pitch};
-  }
-  // The first part that ends past an address.
-  [[nodiscard]] std::uint64_t first_past(std::uint64_t address) const {
-    const std::uint64_t end = part(0).span().end;
-    return address < end ? 0 : (address - end) / step() + 1;
-  }
-};
+std::uint64_t address_of(const Transfer& transfer, const Block& block, bool is_written) {
+  return std::bit_cast<std::uintptr_t>(is_written ? transfer.target(block.to)
+                                                  : transfer.source(block.from));
+}
 
 // An address in both, if there is one.
 std::optional<std::uint64_t> meet(const Lattice& a, const Lattice& b) {
@@ -62,15 +44,22 @@ void OverlapFinder::add(const Transfer& transfer, Range from, Range to) {
 }
 
 void OverlapFinder::check_pairs(std::span<const Side> sides) {
-  const auto lattice = [](const Side& side) {
-    const Strided& shape = side.transfer->shape;
-    return Lattice{side.span.begin, shape.extent, side.is_written ? shape.to : shape.from};
-  };
-  for (auto a = sides.begin(); a != sides.end(); ++a) {
-    for (auto b = a + 1; b != sides.end() && b->span.begin < a->span.end; ++b) {
-      if (!a->is_written && !b->is_written) continue;
-      if (const auto found = meet(lattice(*a), lattice(*b))) {
-        refuse_overlap(a->memory, *found, a->is_written && b->is_written);
+  lattices_.clear();
+  for (const Side& side : sides) {
+    const Transfer& transfer = *side.transfer;
+    for (const Block& block : transfer.blocks) {
+      lattices_.push_back(
+          {{address_of(transfer, block, side.is_written), {block.bytes}, {}}, side.is_written});
+    }
+    if (transfer.is_list()) continue;
+    const Pitch pitch = side.is_written ? transfer.shape.to : transfer.shape.from;
+    lattices_.push_back({{side.span.begin, transfer.shape.extent, pitch}, side.is_written});
+  }
+  for (auto a = lattices_.begin(); a != lattices_.end(); ++a) {
+    for (auto b = a + 1; b != lattices_.end(); ++b) {
+      if (!a->second && !b->second) continue;
+      if (const auto found = meet(a->first, b->first)) {
+        refuse_overlap(sides.front().memory, *found, a->second && b->second);
       }
     }
   }
@@ -81,8 +70,7 @@ void OverlapFinder::check_runs(std::span<const Side> sides) {
   for (const Side& side : sides) {
     const Transfer& transfer = *side.transfer;
     transfer.for_each_block([&](const Block& block) {
-      const auto begin = std::bit_cast<std::uintptr_t>(
-          side.is_written ? transfer.target(block.to) : transfer.source(block.from));
+      const std::uint64_t begin = address_of(transfer, block, side.is_written);
       stretches_.push_back({begin, begin + block.bytes, side.is_written});
     });
   }
@@ -104,19 +92,17 @@ void OverlapFinder::check() {
     std::uint64_t end = first->span.end;
     std::uint64_t runs = 0;
     bool any_written = false;
-    bool any_list = false;
+    std::uint64_t regions = 0;
     for (; last != sides_.end() && last->memory == first->memory && last->span.begin < end;
          ++last) {
       end = std::max(end, last->span.end);
       runs += last->transfer->shape.extent.rows * last->transfer->shape.extent.planes;
       any_written |= last->is_written;
-      any_list |= last->transfer->is_list();
+      regions += std::max<std::size_t>(last->transfer->blocks.size(), 1);
     }
     const std::span<const Side> cluster(first, last);
     if (cluster.size() == 1 || !any_written) continue;
-    // Comparing two strided regions takes about as long as sorting four of their rows.
-    const bool few_pairs = !any_list && cluster.size() * cluster.size() < runs;
-    few_pairs ? check_pairs(cluster) : check_runs(cluster);
+    regions* regions < runs ? check_pairs(cluster) : check_runs(cluster);
   }
 }
 

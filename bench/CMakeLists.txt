@@ -8,6 +8,8 @@ target_link_libraries(bench_report
   PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 copyplan_warnings(bench_report)
 
+copyplan_program(bench_planner SOURCES planner/main.cpp LINK bench_report)
+
 if(COPYPLAN_HAS_CUDA)
   copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
   copyplan_local_architecture(bench_cuda)

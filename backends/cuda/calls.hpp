@@ -29,6 +29,7 @@ void check(cudaError_t status, const Action&... action) {
 /// Makes a device current until the end of the scope.
 class OnDevice {
  public:
+  OnDevice() = default;
   explicit OnDevice(int device) {
     check(cudaGetDevice(&previous_), "tell the current device");
     switched_ = device != previous_;
@@ -86,6 +87,10 @@ struct Queue {
     return status != cudaStreamCaptureStatusNone;
   }
   void synchronize() const { check(cudaStreamSynchronize(stream), "finish the stream's work"); }
+  /// The same, a little sooner if the stream is idle.
+  void catch_up() const {
+    if (cudaStreamQuery(stream) != cudaSuccess) synchronize();
+  }
 };
 
 /// An event that is made when it is first recorded. Until then it has been passed.

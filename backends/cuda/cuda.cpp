@@ -93,20 +93,17 @@ struct CudaBackend::Impl {
         engine_copy(machine, transfer, block.from, block.to, {group.extent, {}, {}});
     const bool is_upload = group.route == cuda::Route::upload;
     if (copy.is_over_host_link) {
-      group.pageable =
-          cuda::attributes_of(is_upload ? copy.from : copy.to).type != cudaMemoryTypeHost;
+      group.pageable = !machine.is_pinned(is_upload ? copy.from : copy.to);
     }
     if (choose(group) != cuda::Mechanism::engine) return false;
     if (group.route == cuda::Route::peer) {
       machine.reaches(copy.from_device, copy.to_device) ||
           machine.reaches(copy.to_device, copy.from_device);
     }
-    const bool is_peer_call = copy.from_device != cuda::EngineCopy::kNotPeer;
-    const bool capturing = (group.pageable || is_peer_call) && queue.is_capturing();
-    if (group.pageable && capturing) refuse_capture();
-    // CUDA reads a small pageable source at once, ahead of the stream.
-    if (group.pageable && is_upload && TUNE(PRESYNC, 1)) queue.synchronize();
     machine.note_use(queue.device);
+    if (group.pageable)
+      return machine.try_pageable(copy.to, copy.from, block.bytes, is_upload, queue.stream);
+    const bool capturing = copy.from_device != cuda::EngineCopy::kNotPeer && queue.is_capturing();
     const cudaError_t status = issue_linear(copy, queue.stream, capturing);
     // That is its answer to a copy across the end of a registration.
     if (status == cudaErrorInvalidValue && copy.is_over_host_link) return cuda::worked(status);
@@ -119,9 +116,9 @@ struct CudaBackend::Impl {
     const std::shared_ptr<Dispatcher> own = dispatcher();
     own->sorter.sort(transfers, queue.device, capturing);
     const std::span<const Transfer* const> staged = own->sorter.staged;
-    if (!staged.empty()) {
+    if (own->sorter.any_pageable) {
       if (capturing) refuse_capture();
-      queue.synchronize();  // The CPU is not in the stream, so it must catch up with it.
+      queue.catch_up();  // The CPU is not in the stream, so it must catch up with it.
     }
     own->submit(queue, capturing);
     if (staged.empty()) return;
@@ -151,7 +148,7 @@ class CudaBackend::Impl::Recorded final : public Prepared {
   void submit(Stream stream) override {
     const Named named("copyplan replay");
     const Queue queue = backend_.machine.queue_of(stream);
-    const OnDevice guard(queue.device);
+    const OnDevice guard = backend_.machine.enter(queue.device);
     const bool capturing = queue.is_capturing();
     const auto is_elsewhere = [&](const cuda::Program& program) {
       return program.lane.device != queue.device;
@@ -246,7 +243,7 @@ void CudaBackend::destroy_stream(Stream stream) noexcept {
 
 Fence CudaBackend::fence(Stream stream) {
   const Queue queue = impl_->machine.queue_of(stream);
-  const OnDevice guard(queue.device);
+  const OnDevice guard = impl_->machine.enter(queue.device);
   std::shared_ptr<EventSignal> signal = impl_->signals.borrow();
   signal->event.record(queue);
   return Fence(std::move(signal));
@@ -264,7 +261,7 @@ void CudaBackend::synchronize(Stream stream) { Queue{stream}.synchronize(); }
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   const Named named("copyplan submit");
   const Queue queue = impl_->machine.queue_of(stream);
-  const OnDevice guard(queue.device);
+  const OnDevice guard = impl_->machine.enter(queue.device);
   if (transfers.size() != 1 || !impl_->try_alone(transfers.front(), queue))
     impl_->submit(transfers, queue);
 }
@@ -273,7 +270,7 @@ void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
   const Named named("copyplan fill");
   cuda::Machine& machine = impl_->machine;
   const Queue queue = machine.queue_of(stream);
-  const OnDevice guard(queue.device);
+  const OnDevice guard = impl_->machine.enter(queue.device);
   const auto base = std::bit_cast<cuda::Address>(fill.to.data);
   if (!fill.to.memory.is_gpu) {
     const auto pinned = machine.pinned_around(base);

@@ -69,13 +69,9 @@ void Dispatcher::add_list(Items sharing) {
 // Launches or records the lane's kernels, and leaves its engine copies in `copies_`.
 void Dispatcher::build(Items items, bool capturing) {
   machine_.note_use(queue_.device);
-  // The host link is full long before the GPU is.
-  const bool on_device = std::ranges::any_of(items, [](const Sorter::Item& item) {
-    return item.route == Route::device || item.route == Route::peer;
-  });
-  block_limit_ =
-      std::max(1U, machine_.block_limit(queue_.device) *
-                       static_cast<unsigned>(on_device ? TUNE(DEV16, 16) : TUNE(LINK16, 4)) / 16);
+  unsigned divisor = share_divisor(Route::download);
+  for (const Sorter::Item& item : items) divisor = std::min(divisor, share_divisor(item.route));
+  block_limit_ = (machine_.block_limit(queue_.device) + divisor - 1) / divisor;
   copies_.clear();
   fuser_.begin(*this, capturing);
   for (auto item = items.begin(); item != items.end();) {

@@ -67,6 +67,7 @@ class Dispatcher final : private Fuser::Sink {
   Queue queue_;
   Program* recording_ = nullptr;
   unsigned block_limit_ = 0;
+
   Items sharing_;
   std::vector<Fuser::Ends> ends_;
   std::vector<EngineCopy> copies_;

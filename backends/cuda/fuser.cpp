@@ -4,8 +4,6 @@
 #include <bit>
 #include <utility>
 
-#include "cuda/tune.hpp"
-
 namespace copyplan::cuda {
 namespace {
 
@@ -13,23 +11,26 @@ namespace {
 constexpr std::array<std::uint64_t, 3> kClassBytes{256, 4096, kItemBytes};
 constexpr std::array<std::uint8_t, 3> kClassLaneShift{3, 5, kThreadShift};
 // A ragged table is launched at this length, so that the GPU works while the next one is built.
-constexpr std::size_t kRaggedEntries = 4096;
+constexpr std::array<std::size_t, 3> kClassEntries{4096, 4096, 1024};
 constexpr std::size_t kInlineTableWords = kLaunchWords - kJobWords;
 
-// A lane for each word up to a warp, which keeps accesses whole; past that, eight words a lane.
-std::uint8_t lane_shift_for(std::uint64_t width) {
+// A lane for each word up to a warp, which keeps accesses whole. Past that a lane takes up to eight
+// words, once the job is large enough to keep the GPU busy all the same.
+std::uint8_t lane_shift_for(std::uint64_t width, std::uint64_t rows) {
+  constexpr std::uint64_t kBusyLanes = 32768;
   const std::uint64_t words = width % 16 == 0 || width > 64 ? (width + 15) / 16 : (width + 7) / 8;
+  const std::uint64_t words_per_lane = std::clamp<std::uint64_t>(words * rows / kBusyLanes, 1, 8);
   const std::uint64_t lanes = std::clamp<std::uint64_t>(
-      words / TUNE(LANE_WORDS, 8), std::min<std::uint64_t>(words, 32), kThreads);
+      words / words_per_lane, std::min<std::uint64_t>(words, 32), kThreads);
   return static_cast<std::uint8_t>(std::bit_width(lanes - 1));
 }
 
-Job rows_job(Job::Kind kind, std::uint64_t width, std::uint64_t rows) {
+Job rows_job(Job::Kind kind, std::uint64_t width, std::uint64_t rows, std::size_t repeats = 1) {
   Job job{};
   job.kind = kind;
   job.width = width;
   job.items = rows * ((width + kItemBytes - 1) / kItemBytes);
-  job.lane_shift = lane_shift_for(width);
+  job.lane_shift = lane_shift_for(width, rows * repeats);
   return job;
 }
 
@@ -41,7 +42,7 @@ void Fuser::begin(Sink& sink, bool inline_only) {
   job_count_ = inline_count_ = 0;
   launch_.parameters.tiles = 0;
   loose_.clear();
-  for (std::vector<Block>& table : ragged_) table.clear();
+  ragged_counts_ = {};
 }
 
 bool Fuser::has_room(std::size_t words) const {
@@ -56,6 +57,7 @@ void Fuser::flush() {
     job.rows_or_table += job.table_is_inline ? first_table : 0;
   }
   std::memcpy(&parameters.words[first_table], inline_words_.data(), 8 * inline_count_);
+
   launch_.used_words = first_table + inline_count_;
   sink_->launch(launch_);
   job_count_ = inline_count_ = 0;
@@ -110,15 +112,29 @@ bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> end
                         std::uint64_t too_long) {
   const std::uint64_t width = blocks.front().bytes;
   if (width != blocks.back().bytes || width == 0 || width >= too_long) return false;
-  if (offsets_.size() < blocks.size()) offsets_.resize(blocks.size());
-  std::uint64_t* entry = offsets_.data();
+  if (offsets_.size() <= blocks.size()) offsets_.resize(blocks.size() + 1);
+  std::uint64_t* const entry = offsets_.data();
   std::uint64_t differences = 0;
-  std::uint64_t offset_bits = 0;
-  for (const Block block : blocks) {
-    differences |= block.bytes ^ width;
-    offset_bits |= block.from | block.to;
-    *entry++ = block.from | block.to << 32;
+
+  // Two blocks a step, as vectors: this loop is most of the time that a long list takes.
+  using Pair = std::uint64_t __attribute__((vector_size(16)));
+  using Halves = std::uint32_t __attribute__((vector_size(16)));
+  static_assert(std::endian::native == std::endian::little);
+  Pair pair_bits{};
+  for (std::size_t i = 0; i < blocks.size(); i += 2) {
+    const Block& first = blocks[i];
+    const Block& second = blocks[std::min(i + 1, blocks.size() - 1)];
+    Pair a;
+    Pair b;
+    std::memcpy(&a, &first, sizeof(a));
+    std::memcpy(&b, &second, sizeof(b));
+    differences |= (first.bytes ^ width) | (second.bytes ^ width);
+    pair_bits |= a | b;
+    const Halves packed =
+        __builtin_shufflevector(std::bit_cast<Halves>(a), std::bit_cast<Halves>(b), 0, 2, 4, 6);
+    std::memcpy(entry + i, &packed, sizeof(packed));
   }
+  const std::uint64_t offset_bits = pair_bits[0] | pair_bits[1];
   const int shift = std::max(static_cast<int>(std::bit_width(offset_bits)) - 32, 0);
   if (differences != 0 || shift > std::countr_zero(offset_bits)) return false;
   if (shift > 0) {
@@ -126,49 +142,56 @@ bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> end
       return block.from >> shift | block.to >> shift << 32;
     });
   }
-  Job job = rows_job(Job::uniform, width, blocks.size());
+  Job job = rows_job(Job::uniform, width, blocks.size(), ends.size());
   job.offset_shift = static_cast<std::uint8_t>(shift);
   add_table(job, std::as_bytes(std::span(offsets_).first(blocks.size())), ends);
   return true;
 }
 
 void Fuser::add_ragged_table(std::size_t size_class, std::span<const Ends> ends) {
-  std::vector<Block>& table = ragged_[size_class];
-  if (table.empty()) return;
+  const std::size_t count = std::exchange(ragged_counts_[size_class], 0);
+  if (count == 0) return;
   Job job{};
   job.kind = Job::ragged;
-  job.items = table.size();
+  job.items = count;
   job.lane_shift = kClassLaneShift[size_class];
-  add_table(job, std::as_bytes(std::span(table)), ends);
-  table.clear();
+  add_table(job, std::as_bytes(std::span(ragged_[size_class]).first(count)), ends);
 }
 
 void Fuser::add_ragged(std::span<const Block> blocks, std::span<const Ends> ends,
                        std::uint64_t too_long) {
-  const std::size_t most = inline_only_ ? kInlineTableWords / 3 : TUNE(RAGGED, kRaggedEntries);
+  std::array<std::size_t, 3> most = kClassEntries;
+  if (inline_only_) most.fill(kInlineTableWords / 3);
+  for (std::size_t i = 0; i < ragged_.size(); ++i) ragged_[i].resize(kClassEntries[i]);
+  const auto push = [&](Block item) {
+    const std::size_t size_class =
+        std::size_t{item.bytes > kClassBytes[0]} + std::size_t{item.bytes > kClassBytes[1]};
+    const std::size_t count = ragged_counts_[size_class] + 1;
+    ragged_[size_class][count - 1] = item;
+    ragged_counts_[size_class] = count;
+    if (count == most[size_class]) [[unlikely]] {
+      add_ragged_table(size_class, ends);
+      flush();
+    }
+  };
   for (Block block : blocks) {
     if (block.bytes >= too_long) {
       sink_->pass_on(block);
       continue;
     }
-    while (block.bytes > 0) {
+    while (block.bytes > kItemBytes) {
       // A long block is cut where its destination is aligned, so only its ends are ragged.
-      const std::uint64_t bytes =
-          block.bytes <= kItemBytes ? block.bytes : kItemBytes - (ends.front().to + block.to) % 128;
-      const std::size_t size_class = (bytes > kClassBytes[0]) + (bytes > kClassBytes[1]);
-      ragged_[size_class].push_back({block.from, block.to, bytes});
+      const std::uint64_t bytes = kItemBytes - (ends.front().to + block.to) % 128;
+      push({block.from, block.to, bytes});
       block = {block.from + bytes, block.to + bytes, block.bytes - bytes};
-      if (ragged_[size_class].size() == most) {
-        add_ragged_table(size_class, ends);
-        flush();
-      }
     }
+    if (block.bytes > 0) push(block);
   }
 }
 
 void Fuser::add_list(std::span<const Block> blocks, std::span<const Ends> ends,
                      std::uint64_t too_long) {
-  const std::size_t most = inline_only_ ? kInlineTableWords : TUNE(UNIFORM, kMaxTableBytes / 8);
+  const std::size_t most = inline_only_ ? kInlineTableWords : kMaxTableBytes / 8;
   while (!blocks.empty()) {
     const std::span<const Block> part = blocks.first(std::min(most, blocks.size()));
     blocks = blocks.subspan(part.size());
@@ -185,7 +208,7 @@ void Fuser::add_list(std::span<const Block> blocks, std::span<const Ends> ends,
 
 void Fuser::finish() {
   const Ends absolute;
-  if (!loose_.empty()) add_list(loose_, {&absolute, 1}, ~std::uint64_t{0});
+  add_list(loose_, {&absolute, 1}, ~std::uint64_t{0});
   flush();
 }
 

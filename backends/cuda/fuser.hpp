@@ -56,7 +56,8 @@ class Fuser {
   std::size_t inline_count_ = 0;
   std::vector<std::uint64_t> offsets_;
   std::array<std::vector<Block>, 3> ragged_;  // By size class.
-  std::vector<Block> loose_;                  // Single blocks, by address.
+  std::array<std::size_t, 3> ragged_counts_{};
+  std::vector<Block> loose_;  // Single blocks, by address.
 };
 
 }  // namespace copyplan::cuda

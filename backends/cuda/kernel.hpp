@@ -61,6 +61,7 @@ inline constexpr std::size_t kLaunchWords = 511;  // Parameters may take 4 KiB.
 
 struct Launch {
   Parameters<kLaunchWords> parameters;
+
   std::size_t used_words;
 };
 
@@ -147,7 +148,11 @@ struct alignas(16) Wide {
 template <class Word, unsigned Depth, class Fetch>
 COPYPLAN_HOST_DEVICE void move_words(Address to, unsigned count, unsigned lane, unsigned lanes,
                                      Fetch fetch) {
-  for (unsigned first = lane; first < count; first += Depth * lanes) {
+  // A warp's stores line up with the destination's 128-byte lines, which cross the host link whole.
+  // Words before the first wrap around, and so fail the same test as those past the last.
+  const auto lead = lanes < 32 ? 0 : static_cast<unsigned>(to % 128 / sizeof(Word));
+  for (unsigned place = lane; place < count + lead; place += Depth * lanes) {
+    const unsigned first = place - lead;
     Word words[Depth]{};
     COPYPLAN_UNROLL
     for (unsigned i = 0; i < Depth; ++i) {

@@ -1,6 +1,7 @@
 #include "cuda/machine.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <numeric>
 #include <thread>
 
@@ -14,10 +15,10 @@ template <class Function>
 void find_driver_call(const char* name, Function& function) {
   void* found = nullptr;
 #if CUDART_VERSION >= 12050
-  check(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableDefault, nullptr), "find ",
-        name);
+  check(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableLegacyStream, nullptr),
+        "find ", name);
 #else
-  check(cudaGetDriverEntryPoint(name, &found, cudaEnableDefault, nullptr), "find ", name);
+  check(cudaGetDriverEntryPoint(name, &found, cudaEnableLegacyStream, nullptr), "find ", name);
 #endif
   if (found == nullptr) detail::fail(ErrorCode::unsupported, "the CUDA driver lacks ", name);
   function = reinterpret_cast<Function>(found);
@@ -50,13 +51,17 @@ Machine::Machine(CudaOptions options) : options_(std::move(options)) {
   if (options_.memories == 0)
     options_.memories = static_cast<std::uint32_t>(options_.devices.size());
   if (options_.threads == 0)
-    options_.threads = std::clamp(std::thread::hardware_concurrency() / 2, 1U, 8U);
+    options_.threads = std::clamp(std::thread::hardware_concurrency() * 3 / 4, 1U, 12U);
   if (!(options_.gpu_share > 0 && options_.gpu_share <= 1)) {
     detail::invalid("gpu_share must be above 0 and at most 1");
   }
   if (options_.ring_bytes < 64 << 10) detail::invalid("ring_bytes must be at least 64 KiB");
   if (options_.threads > 256) detail::invalid("threads must be at most 256");
   find_driver_call("cuPointerGetAttributes", get_attributes_);
+  find_driver_call("cuStreamIsCapturing", is_capturing_);
+  find_driver_call("cuStreamQuery", query_stream_);
+  find_driver_call("cuMemcpyHtoDAsync", upload_);
+  find_driver_call("cuMemcpyDtoHAsync", download_);
   find_driver_call("cuStreamGetCtx", get_stream_context_);
   find_driver_call("cuCtxPushCurrent", push_context_);
   find_driver_call("cuCtxPopCurrent", pop_context_);
@@ -164,6 +169,25 @@ void Machine::synchronize() noexcept {
     ++device;
   }
   if (switched) worked(cudaSetDevice(current));
+}
+
+bool Machine::is_pinned(const void* host_address) const {
+  CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
+  unsigned type = 0;
+  void* value = &type;
+  get_attributes_(1, &name, &value, std::bit_cast<Address>(host_address));
+  return type == CU_MEMORYTYPE_HOST;
+}
+
+bool Machine::try_pageable(void* to, const void* from, std::uint64_t bytes, bool is_upload,
+                           cudaStream_t stream) const {
+  CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
+  if (is_capturing_(stream, &capture) != CUDA_SUCCESS || capture != CU_STREAM_CAPTURE_STATUS_NONE)
+    return false;
+  if (!is_upload) return download_(to, std::bit_cast<Address>(from), bytes, stream) == CUDA_SUCCESS;
+  // The driver reads a small pageable source at once, even while the stream waits for an event.
+  return query_stream_(stream) == CUDA_SUCCESS &&
+         upload_(std::bit_cast<Address>(to), from, bytes, stream) == CUDA_SUCCESS;
 }
 
 std::optional<Machine::Pinned> Machine::pinned_around(Address address) const {

@@ -23,6 +23,10 @@ class Machine {
   /// A default stream is that of the current device.
   [[nodiscard]] Queue queue_of(cudaStream_t stream) const;
 
+  [[nodiscard]] OnDevice enter(int device) const {
+    return devices_.size() == 1 ? OnDevice() : OnDevice(device);
+  }
+
   /// Whether kernels on one device can use another's memory. Enables that at the first need.
   bool reaches(int device, int other);
   /// The most blocks that a kernel of ours may have on a device. Readies it at the first need.
@@ -30,7 +34,9 @@ class Machine {
   [[nodiscard]] Topology topology() const;
   /// Waits for all devices that have been used.
   void synchronize() noexcept;
-  void note_use(int device) { devices_[static_cast<std::size_t>(device)].is_used = true; }
+  void note_use(int device) {
+    devices_[static_cast<std::size_t>(device)].is_used.store(true, std::memory_order_relaxed);
+  }
 
   /// The stretch of host memory that one allocation or registration pins.
   struct Pinned {
@@ -39,6 +45,14 @@ class Machine {
   };
   /// Asks the driver, every time: an answer that was kept could go stale.
   [[nodiscard]] std::optional<Pinned> pinned_around(Address address) const;
+
+  /// The same question about one byte, in the shortest time.
+  [[nodiscard]] bool is_pinned(const void* host_address) const;
+
+  /// Queues one small copy from or to pageable memory, if that can be done at once. It calls the
+  /// driver directly, which wins back most of the time that its checks take.
+  bool try_pageable(void* to, const void* from, std::uint64_t bytes, bool is_upload,
+                    cudaStream_t stream) const;
 
  private:
   enum class Access : std::uint8_t { unknown, possible, impossible };
@@ -53,6 +67,10 @@ class Machine {
   CudaOptions options_;
   std::deque<Device> devices_;  // All that are visible, by their number.
   decltype(&cuPointerGetAttributes) get_attributes_ = nullptr;
+  decltype(&cuStreamIsCapturing) is_capturing_ = nullptr;
+  decltype(&cuStreamQuery) query_stream_ = nullptr;
+  decltype(&cuMemcpyHtoDAsync) upload_ = nullptr;
+  decltype(&cuMemcpyDtoHAsync) download_ = nullptr;
   decltype(&cuStreamGetCtx) get_stream_context_ = nullptr;
   decltype(&cuCtxPushCurrent) push_context_ = nullptr;
   decltype(&cuCtxPopCurrent) pop_context_ = nullptr;

@@ -1,7 +1,6 @@
 #pragma once
 
 #include "copyplan/planner/layout.hpp"
-#include "cuda/tune.hpp"
 
 namespace copyplan::cuda {
 
@@ -23,25 +22,38 @@ struct Group {
   bool kernel_allowed = true;
 };
 
+inline constexpr std::uint64_t kFewCopies = 4;
+
 /// Contiguous bytes from which an engine's call is lost in the time of the copy.
-inline std::uint64_t long_copy_bytes(Route route) {
-  return route == Route::device ? TUNE(LONG_DEV, 256 << 20) : TUNE(LONG_LINK, 1 << 20);
+constexpr std::uint64_t long_copy_bytes(Route route) {
+  if (route == Route::device) return 256 << 20;
+  return route == Route::upload ? 8 << 20 : 2 << 20;
+}
+
+/// The part of its share of the GPU that the kernel takes on a route. The host link is full long
+/// before the GPU is, and blocks that wait for it, most of all with stores, hold up other kernels.
+constexpr unsigned share_divisor(Route route) {
+  return route == Route::device || route == Route::peer ? 1 : route == Route::upload ? 4 : 16;
 }
 
 /// A call into CUDA costs 2 to 5 µs and a launch a little more, so the engines get copies that are
-/// alone or long, and the kernel the rest.
-inline Mechanism choose(const Group& group) {
-  const bool is_alone = group.company == 1 && group.extent.dims() == 1;
+/// few or long, and the kernel the rest.
+constexpr Mechanism choose(const Group& group) {
+  constexpr std::uint64_t kDriverStagesBytes = 64 << 10;
+  const bool is_over_link = group.route == Route::upload || group.route == Route::download;
+  // Each pageable download blocks for a round trip, and each copy within a GPU is a launch.
+  const bool calls_are_cheap = group.route == Route::upload || (is_over_link && !group.pageable);
+  const bool is_among_few =
+      group.extent.dims() == 1 && group.company <= (calls_are_cheap ? kFewCopies : 1);
   if (group.pageable) {
-    // The driver stages a lone small copy faster than a trip through the ring.
-    const bool is_small = is_alone && group.extent.width <= TUNE(SMALL_PAGEABLE, 64 << 10);
-    return is_small && group.route != Route::host ? Mechanism::engine : Mechanism::ring;
+    const bool is_small = group.extent.width * group.company <= kDriverStagesBytes;
+    return is_over_link && is_among_few && is_small ? Mechanism::engine : Mechanism::ring;
   }
   if (group.straddles || group.route == Route::host) {  // An engine would block between hosts.
     return group.kernel_allowed ? Mechanism::kernel : Mechanism::ring;
   }
   const bool is_long = group.extent.width >= long_copy_bytes(group.route);
-  return !group.kernel_allowed || is_alone || is_long ? Mechanism::engine : Mechanism::kernel;
+  return !group.kernel_allowed || is_among_few || is_long ? Mechanism::engine : Mechanism::kernel;
 }
 
 }  // namespace copyplan::cuda

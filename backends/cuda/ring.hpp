@@ -5,8 +5,8 @@
 
 namespace copyplan::cuda {
 
-/// Moves pageable memory through a bounded ring of pinned slots: the CPU packs or unpacks one slot
-/// while the GPU works on the others. Submissions take turns.
+/// Moves pageable memory through a bounded ring of pinned slots. While the caller lays one slot
+/// out, the helpers pack or unpack another and the GPU works on the rest. Submissions take turns.
 class Ring {
  public:
   Ring(Machine& machine, TablePool& tables)
@@ -20,8 +20,12 @@ class Ring {
   static constexpr std::size_t kSlots = 8;
 
   struct Slot {
+    HostWork pack{false};
+    std::vector<Transfer> transfers;  // Between the slot and the GPUs.
+    std::vector<Block> blocks;
     Event done;
-    HostWork unpack;
+    HostWork unpack{true};
+    bool awaits_unpacking = false;
   };
   struct Cursor {  // What is left of the uploads, or of the downloads.
     std::vector<const Transfer*> transfers;
@@ -34,26 +38,24 @@ class Ring {
 
   void copy_on_host(const Transfer& transfer);
   void pump(const Queue& queue, std::uint64_t total_bytes);
-  void fill(Cursor& cursor, std::uint64_t stop, HostWork& work);
-  bool take_blocks(Cursor& cursor, std::uint64_t stop, HostWork& work);
-  bool take_rows(Cursor& cursor, std::uint64_t stop, HostWork& work);
+  void fill(Cursor& cursor, std::uint64_t stop, Slot& slot);
+  bool take_blocks(Cursor& cursor, std::uint64_t stop, Slot& slot);
+  bool take_rows(Cursor& cursor, std::uint64_t stop, Slot& slot);
   [[nodiscard]] Storage storage() const;
-  void retire(Slot& slot);
+  void send(Slot& slot, const Queue& queue);
+  void start_unpacking(Slot& slot);
 
   Machine& machine_;
   std::mutex mutex_;
   Dispatcher dispatcher_;
-  HostCopier copier_;
   PinnedBytes memory_;
   std::array<Slot, kSlots> slots_;
   std::size_t next_slot_ = 0;
-
   Cursor uploads_;
   Cursor downloads_;
-  std::uint64_t at_ = 0;  // The next free byte of the slot being filled.
-  HostWork pack_;
-  std::vector<Transfer> slot_transfers_;
-  std::vector<Block> slot_blocks_;
+  std::uint64_t at_ = 0;  // The next free byte of the slot being laid out.
+  HostWork between_hosts_{true};
+  HostCopier copier_;
 };
 
 }  // namespace copyplan::cuda

@@ -62,6 +62,18 @@ Address Sorter::locate(const Source& storage, int device, Group& group) {
   return address + (first ? first->to_mapped.value_or(0) : 0);
 }
 
+// For a few small blocks: no engine takes one that lies across the edge of a registration.
+bool Sorter::is_all_pageable(const Transfer& transfer) const {
+  bool all = true;
+  transfer.for_each_block([&](const Block& block) {
+    const std::byte* const first =
+        transfer.to.memory.is_gpu ? transfer.source(block.from) : transfer.target(block.to);
+    all = all && (block.bytes == 0 ||
+                  !(machine_.is_pinned(first) || machine_.is_pinned(first + block.bytes - 1)));
+  });
+  return all;
+}
+
 // The device whose kernel would move a transfer. It may be unable to.
 int Sorter::kernel_device(const Transfer& transfer, Route route) {
   if (route == Route::host) return device_;
@@ -84,8 +96,11 @@ void Sorter::add(const Transfer& transfer) {
   }
   const Route route = route_of(machine_, transfer);
   const int device = kernel_device(transfer, route);
-  // A list is judged as short blocks. Its long ones are passed on to the engines as they are met.
-  Group group{route, transfer.blocks.size() > 1 ? Extent{} : shape.extent, company_};
+  // A long list is judged as short blocks; its long ones go to the engines as they are met.
+  Group group{route, transfer.is_list() ? Extent{} : shape.extent, company_};
+  if (transfer.is_list() && company_ <= kFewCopies) {
+    group.extent.width = std::ranges::max(transfer.blocks, {}, &Block::bytes).bytes;
+  }
   group.kernel_allowed =
       !machine_.options().copy_engines_only && (!capturing_ || device == device_);
   if (route == Route::peer) {
@@ -94,7 +109,10 @@ void Sorter::add(const Transfer& transfer) {
   }
   const Fuser::Ends ends{locate(transfer.from, device, group), locate(transfer.to, device, group)};
   const Mechanism mechanism = choose(group);
-  if (mechanism == Mechanism::ring || group.pageable) return staged.push_back(&transfer);
+  if (mechanism == Mechanism::ring || (group.pageable && !is_all_pageable(transfer))) {
+    return staged.push_back(&transfer);
+  }
+  any_pageable |= group.pageable;
   const Lane lane{capturing_ ? device_ : device, route == Route::download};
   direct.push_back({&transfer, shape, route, lane, mechanism, group.straddles, ends});
 }
@@ -121,10 +139,12 @@ void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturin
   staged.clear();
   known_.clear();
   pageable_seen_ = 0;
+  any_pageable = false;
   company_ = 0;
   for (const Transfer& transfer : transfers)
     company_ += std::max<std::size_t>(transfer.blocks.size(), 1);
   for (const Transfer& transfer : transfers) add(transfer);
+  any_pageable |= !staged.empty();
   split_directions();
   const auto key = [](const Item& item) {
     const std::span<const Block> list = item.transfer->blocks;

@@ -50,6 +50,7 @@ class Sorter {
 
   std::vector<Item> direct;  ///< By lane; those that share a list are together.
   std::vector<const Transfer*> staged;
+  bool any_pageable = false;  ///< Whether the CPU takes part, in the ring or in the driver.
 
  private:
   struct Known {
@@ -58,6 +59,7 @@ class Sorter {
   };
 
   void add(const Transfer& transfer);
+  [[nodiscard]] bool is_all_pageable(const Transfer& transfer) const;
   int kernel_device(const Transfer& transfer, Route route);
   Address locate(const Source& storage, int device, Group& group);
   std::optional<Machine::Pinned> pinned_around(Address address, int device);

@@ -1,7 +1,5 @@
 // Races the CUDA backend against the best that CUDA offers. docs/performance.md has the method.
 
-#include <sstream>
-#include "../../backends/cuda/tune.hpp"
 #include "copyplan/backends/bind.hpp"
 #include "copyplan/planner.hpp"
 #include "cuda/baselines.hpp"
@@ -37,41 +35,6 @@ class Race {
 
   void run() {
     report_.say(backend_.device_info(gpu(0)).name);
-    if (const char* sweep = std::getenv("SWEEP")) {  // TEMP
-      std::istringstream lines(sweep);
-      for (std::string line; std::getline(lines, line, ';');) {
-        const std::string route_name = line.substr(0, line.find('|'));
-        line.erase(0, line.find('|') + 1);
-        const std::string names = std::string(",") + line.substr(0, line.find('|')) + ",";
-        line.erase(0, line.find('|') + 1);
-        for (const Route& route : kRoutes)
-          if (std::string(route.name).find(route_name) != std::string::npos)
-            for (const Shape& shape : shapes())
-              if (names.find("," + shape.name + ",") != std::string::npos) {
-                std::vector<Method> methods;
-                std::istringstream words(line);
-                for (std::string w; words >> w;)
-                  methods.push_back({w,
-                                     [this, w] {
-                                       const auto eq = w.find('=');
-                                       if (eq == std::string::npos)
-                                         return backend_.submit(work_.transfers, stream_,
-                                                                Checks::none);
-                                       auto& slot = tune_slot(w.substr(0, eq));
-                                       slot = std::stoull(w.substr(eq + 1));
-                                       backend_.submit(work_.transfers, stream_, Checks::none);
-                                       slot = ~0ULL;
-                                     },
-                                     false});
-                race(route, shape, methods);
-                std::string out = fmt::format("{} {}:", route.name, shape.name);
-                for (auto& m : methods)
-                  out += fmt::format(" {} {:.1f}", m.name, median(m.times) / 1e3);
-                report_.say(out);
-              }
-      }
-      return;
-    }
     for (const Route& route : kRoutes) {
       std::optional<double> ceiling;
       for (const Shape& shape : shapes()) {
@@ -154,7 +117,7 @@ class Race {
       double best = HUGE_VAL;
       for (Method* method : running) {
         draw(route, shape);
-        baselines_.load(work_);
+        if (method->is_baseline) baselines_.load(work_);
         if (round == 1) method->times.clear();
         method->times.push_back(time(method->run));
         check(route);
@@ -258,7 +221,11 @@ class Race {
   // How much longer a kernel that fills the GPU takes while copies run all through it.
   void run_beside_compute() {
     constexpr unsigned kBlocks = 400'000;
-    const OwnedStream copies(backend_, gpu(0));
+    // At equal priority, CUDA would start no block of ours until the other kernel had none left.
+    cudaStream_t urgent = nullptr;
+    must(cudaStreamCreateWithPriority(&urgent, cudaStreamNonBlocking, -1));
+    const Owned<Stream, &Backend::destroy_stream> owner(backend_, urgent);
+    const Stream copies = urgent;
     const auto compute = [&] {
       launch_compute(static_cast<float*>(arenas_.target(Place::device).data), kBlocks, stream_);
     };
@@ -275,15 +242,15 @@ class Race {
         backend_.synchronize(copies);
       });
       report_.say(
-          fmt::format("beside compute, {}: a kernel of {:.1f} ms takes {:.1f} ms beside {:.1f} ms "
-                      "of fused copies; both take {:.1f} ms",
-                      route.name, alone / 1e6, busy / 1e6, count * one_copy / 1e6, both / 1e6));
+          fmt::format("beside compute, {}: {:.1f} ms alone, {:.1f} ms beside copies of {:.1f} ms "
+                      "at {:.0f} GB/s; {:.1f} ms for both",
+                      route.name, alone / 1e6, busy / 1e6, count * one_copy / 1e6,
+                      128 * kMiB / one_copy, both / 1e6));
     }
   }
 
   Report& report_;
-  CudaBackend backend_{{.threads = static_cast<unsigned>(
-                            std::getenv("THREADS") ? std::atoi(std::getenv("THREADS")) : 0)}};
+  CudaBackend backend_;
   OwnedStream stream_{backend_, gpu(0)};
   Arenas arenas_{backend_};
   Baselines baselines_{backend_, stream_};

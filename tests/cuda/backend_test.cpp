@@ -53,14 +53,17 @@ TEST_CASE_FIXTURE(OnGpu, "every pair of alignments arrives, and its neighbours s
 }
 
 TEST_CASE_FIXTURE(OnGpu, "a copy sees what earlier work in its stream is still to write") {
+  const Stream other = rig.add_stream(gpu(0));
   for (const Pinning pinning : {Pinning::allocated, Pinning::pageable, Pinning::registered}) {
-    for (const std::uint64_t count : {1U, 100U}) {
+    for (const auto& [count, writer] :
+         {std::pair(1U, stream), {3U, stream}, {100U, stream}, {1U, other}, {100U, other}}) {
       Storage from = rig.add(host(), kMiB, pinning);
       const auto late_write = [](void* storage) {
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
         std::memset(static_cast<Storage*>(storage)->data, 7, kMiB);
       };
-      REQUIRE(cudaLaunchHostFunc(stream, late_write, &from) == cudaSuccess);
+      REQUIRE(cudaLaunchHostFunc(writer, late_write, &from) == cudaSuccess);
+      backend.wait(stream, backend.fence(writer));
       rig.expect(Fill{from, 0, {kMiB}, {}, std::array{std::byte{7}}});
       rig.submit({from, rig.add(gpu(0), kMiB), spaced(count, 64)}, stream);
       CHECK_NOTHROW(rig.check());

@@ -52,12 +52,18 @@ cudaError_t release(State& s, void* data, Allocation::Kind kind) {
   return cudaSuccess;
 }
 
-CUresult get_range(unsigned /*count*/, CUpointer_attribute* /*names*/, void** values,
-                   CUdeviceptr address) {
+CUresult get_attributes(unsigned count, CUpointer_attribute* /*names*/, void** values,
+                        CUdeviceptr address) {
   const std::lock_guard lock(state().mutex);
-  const Allocation& found = *state().find(address);
-  *static_cast<std::uint64_t*>(values[0]) = found.addresses.begin;
-  *static_cast<std::size_t*>(values[1]) = found.addresses.size();
+  const Allocation* const found = state().find(address);
+  if (found == nullptr) return CUDA_SUCCESS;
+  if (count == 1) {
+    *static_cast<unsigned*>(values[0]) =
+        found->kind == Allocation::device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+  } else {
+    *static_cast<std::uint64_t*>(values[0]) = found->addresses.begin;
+    *static_cast<std::size_t*>(values[1]) = found->addresses.size();
+  }
   return CUDA_SUCCESS;
 }
 
@@ -79,9 +85,33 @@ CUresult pop_context(CUcontext* /*context*/) {
   return CUDA_SUCCESS;
 }
 
+CUresult is_capturing(CUstream stream, CUstreamCaptureStatus* status) {
+  const std::lock_guard lock(state().mutex);
+  *status = state().stream(stream).capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE
+                                           : CU_STREAM_CAPTURE_STATUS_NONE;
+  return CUDA_SUCCESS;
+}
+CUresult query_stream(CUstream stream) { return static_cast<CUresult>(cudaStreamQuery(stream)); }
+CUresult copy(void* to, const void* from, std::size_t bytes, CUstream stream) {
+  const cudaError_t pending = last_error();  // The driver leaves the runtime's last error alone.
+  const cudaError_t status = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
+  last_error() = pending;
+  return static_cast<CUresult>(status);
+}
+CUresult upload(CUdeviceptr to, const void* from, std::size_t bytes, CUstream stream) {
+  return copy(std::bit_cast<void*>(to), from, bytes, stream);
+}
+CUresult download(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
+  return copy(to, std::bit_cast<void*>(from), bytes, stream);
+}
+
 cudaError_t find_entry(const char* name, void** found) {
   const std::map<std::string, void*> entries{
-      {"cuPointerGetAttributes", reinterpret_cast<void*>(get_range)},
+      {"cuPointerGetAttributes", reinterpret_cast<void*>(get_attributes)},
+      {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
+      {"cuStreamQuery", reinterpret_cast<void*>(query_stream)},
+      {"cuMemcpyHtoDAsync", reinterpret_cast<void*>(upload)},
+      {"cuMemcpyDtoHAsync", reinterpret_cast<void*>(download)},
       {"cuStreamGetCtx", reinterpret_cast<void*>(get_context)},
       {"cuCtxPushCurrent", reinterpret_cast<void*>(push_context)},
       {"cuCtxPopCurrent", reinterpret_cast<void*>(pop_context)}};
@@ -258,6 +288,11 @@ cudaError_t cudaStreamDestroy(cudaStream_t stream) {
 }
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
   SIMULATE(true, *id = s.stream(stream).id);
+}
+cudaError_t cudaStreamQuery(cudaStream_t stream) {
+  SIMULATE(false, if (s.stream(stream).capture)
+                      s.misuses.emplace_back("asked after a stream that is being captured");
+           if (!s.queues->mark(s.stream(stream).queue).ready()) return cudaErrorNotReady);
 }
 cudaError_t cudaStreamSynchronize(cudaStream_t stream) { SIMULATE(false, s.finish(stream)); }
 cudaError_t cudaStreamWaitEvent(cudaStream_t stream, cudaEvent_t event, unsigned) {

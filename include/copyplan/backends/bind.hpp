@@ -8,7 +8,7 @@
 
 namespace copyplan {
 
-/// Where a replica's bytes are.
+/// Where a replica's bytes are. The layout is the one that the schedule was planned with.
 struct Placement {
   Storage storage;
   Layout layout;

@@ -16,11 +16,12 @@ struct CudaOptions {
   std::uint32_t memories = 0;
   bool copy_engines_only = false;  ///< No copy runs as a kernel.
   bool peer_access = true;         ///< Whether to enable it where it would help.
-  /// The most of a GPU's resident threads that the fused kernel takes. For copies to or from the
-  /// host it takes a quarter of that.
+  /// The most of a GPU's resident threads that the fused kernel takes. Uploads take a quarter of
+  /// that, and downloads a sixteenth.
   double gpu_share = 0.5;
   std::uint64_t ring_bytes = 32 << 20;  ///< Pinned memory that pageable copies pass through.
-  /// Threads that copy pageable memory, the caller's included; by default half the cores, up to 8.
+  /// Threads that copy pageable memory, the caller's included; by default 3/4 of the cores, up
+  /// to 12.
   unsigned threads = 0;
 };
 
