@@ -139,10 +139,13 @@ bool StepPlanner::plan_direct(const Task& task, Schedule& out) {
     // One copy of just what is missing, at a price that no source beats, cannot be improved.
     const bool unbeatable = moves_.size() == 1 && !tariff.bridging &&
                             direct_.sources.price(moves_[0].from) == direct_.sources.floor();
-    fit([this, &task](const Tariff& other, std::vector<Move>& moves) {
-      direct_.load(*state_, task, other);
-      direct_.solve(other, moves);
-    });
+    if (needs_fitting()) {
+      const auto attempt = [this, &task](const Tariff& other, std::vector<Move>& moves) {
+        direct_.load(*state_, task, other);
+        direct_.solve(other, moves);
+      };
+      fitter_.fit(*state_, *options_, attempt, moves_);
+    }
     write_moves(false, unbeatable && moves_.size() == 1, out);
   }
   return true;
@@ -177,16 +180,19 @@ void StepPlanner::plan_line(const Task& task, Schedule& out) {
 void StepPlanner::plan_stages(std::span<const Task> tasks, bool together, Schedule& out) {
   stages_.prepare(*state_, tasks, *options_, together);
   stages_.solve(CapFitter::goal_tariff(*options_), moves_);
-  fit([this](const Tariff& tariff, std::vector<Move>& moves) { stages_.solve(tariff, moves); });
+  if (needs_fitting()) {
+    const auto attempt = [this](const Tariff& tariff, std::vector<Move>& moves) {
+      stages_.solve(tariff, moves);
+    };
+    fitter_.fit(*state_, *options_, attempt, moves_);
+  }
   sequencer_.arrange(*state_, moves_);
   write_moves(true, moves_.empty(), out);
 }
 
-void StepPlanner::fit(const CapFitter::Attempt& attempt) {
-  if (options_->max_copy_bytes != kNoCap ||
-      moves_.size() > std::min(options_->max_copies, options_->max_ranges)) {
-    fitter_.fit(*state_, *options_, attempt, moves_);
-  }
+bool StepPlanner::needs_fitting() const {
+  return options_->max_copy_bytes != kNoCap ||
+         moves_.size() > std::min(options_->max_copies, options_->max_ranges);
 }
 
 // The stretches come from the sources that `direct_` has priced.
@@ -224,11 +230,13 @@ void StepPlanner::write_moves(bool in_stages, bool optimal, Schedule& out) {
   if (options_->overflow == Overflow::rounds) fitter_.assign_rounds(moves_, *options_, rounds_);
   Index total = 0;
   Cost cost = 0;
+  const bool is_priced = !in_stages && direct_.sources.is_uniform();  // So nothing is surcharged.
   for (const Move& move : moves_) {
-    if (__builtin_add_overflow(total, move.box.size() * state_->shape.element_bytes(), &total)) {
+    const Index bytes = move.box.size() * state_->shape.element_bytes();
+    if (__builtin_add_overflow(total, bytes, &total)) {
       fail(ErrorCode::too_large, "the schedule would move 2^64 bytes or more");
     }
-    cost += cost_of(*state_, move);
+    cost += is_priced ? direct_.sources.price(move.from).of(bytes) : cost_of(*state_, move);
   }
   // One destination receives its copies one after another.
   const Cost finish = in_stages ? sequencer_.finish(*state_, moves_, rounds_) : cost;

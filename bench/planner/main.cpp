@@ -27,7 +27,7 @@ class Ours {
 
   void write(unsigned replica, const auto& range) { directory_.overwrite(replica, range); }
   void plan(unsigned replica, const auto& range) {
-    planner_.plan(directory_, {replica, range}, {}, schedule_);
+    planner_.plan(directory_, {replica, range}, options_, schedule_);
   }
   Index read(unsigned replica, Range range) { return commit(replica, range).bytes(); }
   std::size_t read(unsigned replica, const Box& box) { return commit(replica, box).size(); }
@@ -41,6 +41,7 @@ class Ours {
 
   Directory directory_;
   Planner planner_;
+  Options options_;
   Schedule schedule_;
 };
 

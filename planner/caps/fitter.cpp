@@ -57,8 +57,7 @@ CapFitter::Tally CapFitter::tally(std::span<const Move> moves) {
   Tally sum;
   for (const Move& move : moves) {
     const Index pieces = Tiling(move.box, options_->max_copy_bytes / element_bytes).count();
-    // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every move follows a link.
-    const Price price(*state_->link(move.from, move.to));
+    const Price price = price_of(*state_, move.from, move.to);
     sum.copies += pieces;
     sum.bytes += Cost{move.box.size()} * element_bytes;
     sum.cost += price.latency * std::min(pieces, kMaxCopies) +

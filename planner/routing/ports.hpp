@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <vector>
 
-#include "solver/cost.hpp"
-#include "state/state.hpp"
+#include "solver/sources.hpp"
 
 namespace copyplan::detail {
 
@@ -39,11 +38,5 @@ class Ports {
   std::vector<std::size_t> numbers_;
   std::vector<Port> ports_;
 };
-
-/// What a move costs as one copy.
-inline Cost cost_of(const State& state, const Move& move) {
-  // NOLINTNEXTLINE(bugprone-unchecked-optional-access): every move follows a link.
-  return Price(*state.link(move.from, move.to)).of(move.box.size() * state.shape.element_bytes());
-}
 
 }  // namespace copyplan::detail

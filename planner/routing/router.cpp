@@ -10,7 +10,7 @@ std::span<const ReplicaId> Router::feeders(ReplicaId to) {
   if (place.first_feeder == kNone) {
     place.first_feeder = static_cast<std::uint32_t>(feeders_.size());
     for (ReplicaId id = 0; id < places_.size(); ++id) {
-      if (state_->slots[id].in_use && state_->link(id, to)) feeders_.push_back(id);
+      if (state_->slots[id].in_use && price_of(*state_, id, to).exists()) feeders_.push_back(id);
     }
     place.feeder_count = static_cast<std::uint32_t>(feeders_.size()) - place.first_feeder;
   }
@@ -39,8 +39,8 @@ void Router::refuse(const Cell& cell, ReplicaId needer) {
 void Router::attach(const Cell& cell, ReplicaId needer, std::size_t tree,
                     std::vector<Delivery>& out) {
   const Index bytes = cell.box.size() * state_->shape.element_bytes();
-  const auto extended = [&](const Distance& distance, const Link& link) {
-    return Distance{distance.first + hop_, distance.second + Price(link).of(bytes)};
+  const auto extended = [&](const Distance& distance, const Price& price) {
+    return Distance{distance.first + hop_, distance.second + price.of(bytes)};
   };
   const auto reach = [&](ReplicaId id, const Distance& distance, ReplicaId next) {
     Place& place = places_[id];
@@ -62,9 +62,9 @@ void Router::attach(const Cell& cell, ReplicaId needer, std::size_t tree,
     frontier_.pop_back();
     if (distance != places_[at].distance) continue;
     const auto try_source = [&](ReplicaId id) {
-      const auto link = state_->link(id, at);
-      if (link && extended(distance, *link) < best) {
-        best = extended(distance, *link), source = id, entry = at;
+      const Price price = price_of(*state_, id, at);
+      if (price.exists() && extended(distance, price) < best) {
+        best = extended(distance, price), source = id, entry = at;
       }
     };
     sets_.for_each(cell.holders, try_source);
@@ -75,7 +75,7 @@ void Router::attach(const Cell& cell, ReplicaId needer, std::size_t tree,
           places_[id].delivery != kNone) {
         continue;
       }
-      const Distance through = extended(distance, *state_->link(id, at));
+      const Distance through = extended(distance, price_of(*state_, id, at));
       if (through < best) reach(id, through, at);
     }
   }
@@ -98,8 +98,9 @@ void Router::grow_tree(const Cell& cell, std::vector<Delivery>& out) {
   const std::size_t tree = out.size();
   sets_.for_each(cell.needers, [&](ReplicaId needer) {
     bool direct = false;
-    sets_.for_each(cell.holders,
-                   [&](ReplicaId id) { direct = direct || state_->link(id, needer); });
+    sets_.for_each(cell.holders, [&](ReplicaId id) {
+      direct = direct || price_of(*state_, id, needer).exists();
+    });
     if (!direct) return;
     places_[needer].delivery = static_cast<std::uint32_t>(out.size());
     out.push_back({cell.box, needer});

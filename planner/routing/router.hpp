@@ -3,8 +3,7 @@
 #include <span>
 #include <vector>
 
-#include "solver/cost.hpp"
-#include "state/state.hpp"
+#include "solver/sources.hpp"
 
 namespace copyplan::detail {
 

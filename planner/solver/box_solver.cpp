@@ -39,6 +39,7 @@ Cost BoxSolver<Rank>::cost_of(std::span<const Move> moves) const {
 // Whether cheaper sources could save no more than about 1.5% on these copies.
 template <std::size_t Rank>
 bool BoxSolver<Rank>::is_near_floor(std::span<const Move> moves) const {
+  if (sources_->is_uniform()) return true;
   const Price floor = sources_->floor();
   Cost least = 0;
   Cost excess = 0;

@@ -24,7 +24,7 @@ struct Price {
   std::uint64_t per_byte = 0;
 
   Price() = default;
-  explicit Price(const Link& link)
+  constexpr explicit Price(const Link& link)
       : latency(Cost{static_cast<std::int64_t>(link.latency_ns * 0x1p20)} << 20),
         per_byte(static_cast<std::uint64_t>(static_cast<std::int64_t>(0x1p40 / link.gb_per_s))) {}
 

@@ -23,6 +23,15 @@ unsigned last_bit(Board board) {
   return static_cast<unsigned>(63 - std::countl_zero(static_cast<std::uint64_t>(board)));
 }
 
+// A shift by 1 to 64 places, which takes a wide board fewer steps than one by any amount.
+template <bool Up = true, class Board>
+Board shifted(Board board, unsigned places) {
+  if constexpr (sizeof(Board) > sizeof(std::uint64_t)) {
+    return Up ? board << 1 << ((places - 1) % 64) : board >> 1 >> ((places - 1) % 64);
+  }
+  return Up ? board << places : board >> places;
+}
+
 // Numbers the ranges of cells along an axis.
 constexpr std::size_t range_number(std::size_t low, std::size_t high) {
   return high * (high - 1) / 2 + low;
@@ -33,22 +42,31 @@ constexpr std::size_t range_number(std::size_t low, std::size_t high) {
 template <std::size_t Rank>
 bool Grid<Rank>::find_cuts(std::span<const Piece> pieces) {
   std::size_t cells = 1;
+#pragma GCC unroll 3
   for (std::size_t a = 0; a < Rank; ++a) {
     Index* const cuts = axes_[a].cuts.data();
     std::size_t count = 0;
     cuts[0] = ~Index{0};  // Ends every scan.
-    Range previous;
-    for (const Piece& piece : pieces) {
-      if (piece.box[a] == previous) continue;
-      previous = piece.box[a];
-      std::size_t i = 0;
-      for (const Index at : {previous.begin, previous.end}) {
-        while (cuts[i] < at) ++i;
-        if (cuts[i] == at) continue;
-        if (count++ > kMaxSide) return false;
-        Index carried = at;
-        for (std::size_t j = i; j <= count; ++j) std::swap(carried, cuts[j]);
+    // A new cut renumbers those after it, so a piece notes when each of its cuts was found.
+    Axis& axis = axes_[a];
+    const auto age_of = [&](Index at, std::size_t& i) {
+      while (cuts[i] < at) ++i;
+      if (cuts[i] != at) {
+        for (std::size_t j = ++count; j > i; --j)
+          cuts[j] = cuts[j - 1], axis.ages[j] = axis.ages[j - 1];
+        cuts[i] = at;
+        axis.ages[i] = static_cast<std::uint8_t>(count - 1);
       }
+      return axis.ages[i++];
+    };
+    Range previous;
+    std::array<std::uint8_t, 2> ages{};
+    for (std::size_t p = 0; p < pieces.size(); axis.ages_of_piece[p++] = ages) {
+      if (pieces[p].box[a] == previous) continue;
+      previous = pieces[p].box[a];
+      std::size_t i = 0;
+      ages = {age_of(previous.begin, i), age_of(previous.end, i)};
+      if (count > kMaxSide + 1) return false;
     }
     axes_[a].cells = static_cast<unsigned>(count - 1);
     cells *= count - 1;
@@ -58,22 +76,30 @@ bool Grid<Rank>::find_cuts(std::span<const Piece> pieces) {
 
 template <std::size_t Rank>
 void Grid<Rank>::lay_out_cells() {
-  std::array<Board, Rank> lines{};  // The cells along each axis from the first corner.
+  // Numbering the cells with the fastest axis last makes each face a repeat of a faster one's.
+  std::array<Board, Rank> faces{};
   unsigned stride = 1;
-  for (std::size_t a = Rank; a-- > 0;) {
+#pragma GCC unroll 3
+  for (std::size_t step = 1; step <= Rank; ++step) {
+    const std::size_t a = Rank - step;
     axes_[a].stride = stride;
-    for (unsigned i = 0; i < axes_[a].cells; ++i) lines[a] |= Board{1} << (i * stride);
+    faces[a] = ~Board{0} >> (kMaxCells - stride);
+    for (std::size_t b = a + 1; b < Rank; ++b) {
+      Board repeat = faces[b];
+      for (unsigned i = 1; i < axes_[a].cells; ++i) faces[b] |= repeat = shifted(repeat, stride);
+    }
     stride *= axes_[a].cells;
   }
+#pragma GCC unroll 3
   for (std::size_t a = 0; a < Rank; ++a) {
     Axis& axis = axes_[a];
-    Board face = 1;
-    for (std::size_t b = 0; b < Rank; ++b) face *= b == a ? 1 : lines[b];
+    Board face = faces[a];
+    Board below = axis.below[1] = face;
     axis.below[0] = 0;
-    for (unsigned i = 0; i < axis.cells; ++i) {
-      axis.last = face << (i * axis.stride);
-      axis.below[i + 1] = axis.below[i] | axis.last;
-    }
+    for (unsigned i = 2; i <= axis.cells; ++i)
+      axis.below[i] = below |= face = shifted(face, axis.stride);
+    axis.last = face;
+    for (unsigned i = 0; i <= axis.cells; ++i) axis.below_by_age[axis.ages[i]] = axis.below[i];
   }
 }
 
@@ -85,21 +111,12 @@ bool Grid<Rank>::load(std::span<const Piece> pieces, Holders background, const S
   for (const ReplicaId id : sources.linked()) holds_[id] = 0;
 
   Board needed = 0;
-  std::array<Range, Rank> previous{};
-  std::array<Board, Rank> slabs{};
-  for (const Piece& piece : pieces) {
+  for (std::size_t p = 0; p < pieces.size(); ++p) {
+    const Piece& piece = pieces[p];
     Board cells = ~Board{0};
-#pragma GCC unroll 3
-    for (std::size_t a = 0; a < Rank; ++a) {
-      if (a + 1 == Rank || piece.box[a] != previous[a]) {
-        previous[a] = piece.box[a];
-        std::size_t low = 0;
-        while (axes_[a].cuts[low] != previous[a].begin) ++low;
-        std::size_t high = low + 1;
-        while (axes_[a].cuts[high] != previous[a].end) ++high;
-        slabs[a] = axes_[a].below[high] ^ axes_[a].below[low];
-      }
-      cells &= slabs[a];
+    for (const Axis& axis : axes_) {
+      cells &=
+          axis.below_by_age[axis.ages_of_piece[p][0]] ^ axis.below_by_age[axis.ages_of_piece[p][1]];
     }
     if (piece.needed) needed |= cells;
     sources.sets.for_each(piece.sources, [&](ReplicaId id) { holds_[id] |= cells; });
@@ -157,16 +174,18 @@ Sources::Offer Grid<Rank>::cheapest(Board cells, Index elements) const {
 }
 
 template <std::size_t Rank>
-template <bool FastestFirst>
+template <bool Forward>
 auto Grid<Rank>::grow_one(Board corner, Board room, unsigned& cells) const -> Board {
   Board box = corner;
   cells = 1;
 #pragma GCC unroll 3
   for (std::size_t step = 0; step < Rank; ++step) {
-    const Axis& axis = axes_[FastestFirst ? Rank - 1 - step : step];
+    const Axis& axis = axes_[Rank - 1 - step];
     const unsigned face_cells = cells;
-    for (Board face = box; (face & axis.last) == 0; box |= face, cells += face_cells) {
-      face <<= axis.stride;
+    const Board edge = Forward ? axis.last : axis.below[1];
+    for (Board face = box; (face & edge) == 0; box |= face, cells += face_cells) {
+      // Only an axis of two cells or more gets here, and its stride is at most half the board.
+      face = shifted<Forward>(face, step == 0 ? 1 : axis.stride);
       if ((face & ~room) != 0) break;
     }
   }
@@ -175,18 +194,18 @@ auto Grid<Rank>::grow_one(Board corner, Board room, unsigned& cells) const -> Bo
 
 // Returns the number of boxes, or `limit` once it is clear that there would be no fewer.
 template <std::size_t Rank>
-template <bool FastestFirst>
-std::size_t Grid<Rank>::grow_all(std::array<Board, kMaxCells>& boxes, std::size_t limit) const {
+template <bool Forward>
+std::size_t Grid<Rank>::grow_all(std::array<Source, kMaxCells>& boxes, std::size_t limit) const {
   std::size_t count = 0;
-  for (Board left = needed_; left != 0; left ^= boxes[count++]) {
+  for (Board left = needed_; left != 0; left ^= boxes[count++].holds) {
     if (count + 1 >= limit) return limit;
-    const Board corner = left & (0 - left);
+    const Board corner = Forward ? left & (0 - left) : Board{1} << last_bit(left);
     unsigned most = 0;
     for (const Source& source : std::span(sources_.data(), source_count_)) {
       if ((source.holds & corner) == 0) continue;
       unsigned cells = 0;
-      const Board box = grow_one<FastestFirst>(corner, source.holds & left, cells);
-      if (cells > most) most = cells, boxes[count] = box;
+      const Board box = grow_one<Forward>(corner, source.holds & left, cells);
+      if (cells > most) most = cells, boxes[count] = {box, source.id};
     }
   }
   return count;
@@ -194,13 +213,16 @@ std::size_t Grid<Rank>::grow_all(std::array<Board, kMaxCells>& boxes, std::size_
 
 template <std::size_t Rank>
 void Grid<Rank>::grow(ReplicaId to, std::vector<Move>& out) const {
-  std::array<Board, kMaxCells> along;   // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::array<Board, kMaxCells> across;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const std::size_t count = grow_all<true>(along, kMaxCells + 1);
-  const std::size_t other = count > 2 ? grow_all<false>(across, count) : count;
-  for (const Board cells : std::span((other < count ? across : along).data(), other)) {
-    const Box box = box_of(cells_of(cells));
-    out.push_back({box, cheapest(cells, box.size()).source, to});
+  std::array<Source, kMaxCells> forward;   // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Source, kMaxCells> backward;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const std::size_t count = grow_all<true>(forward, kMaxCells + 1);
+  const std::size_t other = count > 2 ? grow_all<false>(backward, count) : count;
+  for (const auto& [cells, holder] :
+       std::span((other < count ? backward : forward).data(), other)) {
+    Move& move = out.emplace_back();
+    move.box = box_of(cells_of(cells));
+    move.from = prices_->is_uniform() ? holder : cheapest(cells, move.box.size()).source;
+    move.to = to;
   }
 }
 

@@ -18,8 +18,8 @@ class Grid {
   /// False if the grid has too many cells. Sources in `background` hold all that is not needed.
   bool load(std::span<const Piece> pieces, Holders background, const Sources& sources);
 
-  /// Covers exactly the needed cells, by growing boxes from the first cell that is left.
-  /// Appends the copies.
+  /// Covers exactly the needed cells, by growing each box as far as a source allows: from the first
+  /// cell that is left or, if that takes fewer boxes, from the last. Appends the copies.
   void grow(ReplicaId to, std::vector<Move>& out) const;
 
   /// The number of boxes of cells, which the time of `search` follows.
@@ -36,7 +36,10 @@ class Grid {
   static constexpr std::size_t kMaxSide = 16;
 
   struct Axis {
-    std::array<Index, kMaxSide + 2> cuts;
+    std::array<Index, kMaxSide + 4> cuts;
+    std::array<std::uint8_t, kMaxSide + 4> ages;
+    std::array<std::array<std::uint8_t, 2>, kMaxCells> ages_of_piece;
+    std::array<Board, kMaxSide + 1> below_by_age;
     std::array<Board, kMaxSide + 1> below;  // The cells before each cut.
     unsigned cells;
     unsigned stride;
@@ -59,9 +62,10 @@ class Grid {
 
   bool find_cuts(std::span<const Piece> pieces);
   void lay_out_cells();
-  template <bool FastestFirst>
-  std::size_t grow_all(std::array<Board, kMaxCells>& boxes, std::size_t limit) const;
-  template <bool FastestFirst>
+
+  template <bool Forward>
+  std::size_t grow_all(std::array<Source, kMaxCells>& boxes, std::size_t limit) const;
+  template <bool Forward>
   Board grow_one(Board corner, Board room, unsigned& cells) const;
   [[nodiscard]] Board board_of(const Cells& cells) const;
   [[nodiscard]] Cells cells_of(Board box) const;

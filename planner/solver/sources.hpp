@@ -8,6 +8,27 @@
 
 namespace copyplan::detail {
 
+/// The price of copies from one replica to another, which may not exist.
+inline Price price_of(const State& state, ReplicaId from, ReplicaId to) {
+  static constexpr std::array kDefaults{
+      Price(Topology::default_link(host(), host())), Price(Topology::default_link(host(), gpu(0))),
+      Price(Topology::default_link(gpu(0), gpu(1))), Price(Topology::default_link(gpu(0), gpu(0)))};
+  if (from == to) return {};
+  const Topology::Site& a = state.slots[from].site;
+  const Topology::Site& b = state.slots[to].site;
+  if (state.topology->is_default()) {
+    const std::size_t gpus = std::size_t{a.memory.is_gpu} + std::size_t{b.memory.is_gpu};
+    return kDefaults[gpus + std::size_t{gpus == 2 && a.memory.number == b.memory.number}];
+  }
+  const std::optional<Link> link = state.topology->link(a, b);
+  return link ? Price(*link) : Price();
+}
+
+/// What a move costs as one copy.
+inline Cost cost_of(const State& state, const Move& move) {
+  return price_of(state, move.from, move.to).of(move.box.size() * state.shape.element_bytes());
+}
+
 /// The replicas that could feed one destination, with their prices.
 class Sources {
  public:
@@ -17,13 +38,13 @@ class Sources {
   void load(const State& state, Holders present, ReplicaId to) {
     element_bytes = state.shape.element_bytes();
     linked_count_ = 0;
-    all_linked_ = true;
+    all_linked_ = is_uniform_ = true;
     sets.for_each(present, [&](ReplicaId id) {
-      if (const auto link = state.link(id, to)) {
-        prices_[id] = Price(*link);
+      const Price price = prices_[id] = price_of(state, id, to);
+      if (price.exists()) {
         linked_[linked_count_++] = id;
+        is_uniform_ &= price == prices_[linked_[0]];
       } else {
-        prices_[id] = Price();
         all_linked_ &= id == to;
       }
     });
@@ -31,6 +52,7 @@ class Sources {
 
   /// Adds to what each byte from a source costs, within the bound that `Cost` relies on.
   void surcharge(ReplicaId id, Cost per_byte) {
+    is_uniform_ = false;
     prices_[id].per_byte += static_cast<std::uint64_t>(std::min(per_byte, Cost{1} << 58));
   }
 
@@ -39,6 +61,9 @@ class Sources {
     return {linked_.data(), linked_count_};
   }
   [[nodiscard]] bool all_linked() const { return all_linked_; }
+
+  /// True only if all linked sources have one price.
+  [[nodiscard]] bool is_uniform() const { return is_uniform_; }
 
   /// No source has a lower latency, and none a lower cost per byte.
   [[nodiscard]] Price floor() const {
@@ -72,6 +97,7 @@ class Sources {
   std::array<ReplicaId, kMaxReplicas> linked_{};
   std::size_t linked_count_ = 0;
   bool all_linked_ = true;
+  bool is_uniform_ = true;
 };
 
 }  // namespace copyplan::detail

@@ -1,7 +1,5 @@
 #include "solver/survey.hpp"
 
-#include "state/run_nodes.hpp"
-
 namespace copyplan::detail {
 
 void Survey::take(const State& state, const Task& task, bool bridging) {
@@ -37,7 +35,7 @@ void Survey::take_missing_segments(const State& state, const Task& task) {
   bool any_unheld = false;
   for (const Box& box : task.wanted) {
     state.holders.visit_leaves(box[0], [&](const Run<Holders>* run, Range part) {
-      Segment* out = room_for(RunNodes::kMaxRuns + 2 * RunNodes::kSpare);
+      Segment* out = room_for(Node::kMaxSize);
       Holders sources = 0;
       Holders least = ~Holders{0};
       Index lengths = 0;
@@ -72,7 +70,8 @@ void Survey::take_missing_pieces(const State& state, const Task& task) {
     state.holders.visit(box, [&](const Box& cell, Holders held) {
       if ((held & self) != 0) return;
       if (held != 0) {
-        pieces_.push_back({cell, held, true});
+        Piece& piece = pieces_.emplace_back();  // In place: a copy would stall on these stores.
+        piece.box = cell, piece.sources = held, piece.needed = true;
         present |= held;
       } else if (!unheld) {
         unheld = cell;

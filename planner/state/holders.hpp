@@ -45,6 +45,10 @@ class HolderSets {
   /// Calls `see(id)` in ascending order.
   template <class See>
   void for_each(Holders set, See see) const {
+    if (!is_wide_) [[likely]] {
+      for (; set != 0; set &= set - 1) see(static_cast<ReplicaId>(std::countr_zero(set)));
+      return;
+    }
     ReplicaId base = 0;
     for (std::uint64_t word : words(set)) {
       for (; word != 0; word &= word - 1)

@@ -21,12 +21,10 @@ class Pass {
   void cut(Node& root, std::size_t axis, std::size_t axes) {
     on_leaves<false>(root, axis, [&](Node& leaf, Index start, Range part) {
       if (leaf.is_flat()) {
-        cut_at<Value>(leaf, start, part.begin);
-        cut_at<Value>(leaf, start, part.end);
+        cut_around<Value>(leaf, start, part);
         return;
       }
-      const std::size_t first = cut_at<Node>(leaf, start, part.begin);
-      const std::size_t stop = cut_at<Node>(leaf, start, part.end);
+      const auto [first, stop] = cut_around<Node>(leaf, start, part);
       for (std::size_t i = first; axis + 1 < axes && i < stop; ++i) {
         cut(leaf.runs<Node>()[i].value, axis + 1, axes);
       }
@@ -63,7 +61,7 @@ class Pass {
   template <bool Merge, class Change>
   void descend(Node& branch, Index start, Range range, Change& change) {
     Run<Node>* const runs = branch.runs<Node>();
-    Run<Node>* const first = branch.find<Node>(range.begin);
+    Run<Node>* const first = branch.enter(range);
     Run<Node>* last = first;
     bool settled = true;
     for (start = first == runs ? start : first[-1].end;; range.begin = start = last++->end) {
@@ -91,18 +89,25 @@ class Pass {
     }
   }
 
-  // Returns the index of the run that then begins at `at`.
+  // Returns the indices of the runs that then make up the part.
   template <class Held>
-  std::size_t cut_at(Node& leaf, Index start, Index at) {
-    Run<Held>* const run = leaf.find<Held>(at);
-    const auto index = static_cast<std::size_t>(run - leaf.runs<Held>());
-    if (run->end == at) return index + 1;
-    if ((index == 0 ? start : run[-1].end) == at) return index;
+  std::pair<std::size_t, std::size_t> cut_around(Node& leaf, Index start, Range part) {
+    Run<Held>* const runs = leaf.runs<Held>();
+    Run<Held>* first = leaf.find<Held>(part.begin);
+    if ((first == runs ? start : first[-1].end) != part.begin) split(leaf, first++, part.begin);
+    Run<Held>* last = first;
+    while (last->end < part.end) ++last;
+    if (last->end != part.end) split(leaf, last, part.end);
+    return {first - runs, last + 1 - runs};
+  }
+
+  template <class Held>
+  [[gnu::noinline]] void split(Node& leaf, Run<Held>* run, Index at) {
     Held lower = run->value;
     if constexpr (std::is_same_v<Held, Node>) lower = nodes_.clone(lower);
-    std::memmove(run + 1, run, (leaf.size++ - index) * sizeof(*run));
+    std::memmove(run + 1, run,
+                 static_cast<std::size_t>(leaf.runs<Held>() + leaf.size++ - run) * sizeof(*run));
     *run = {at, lower};
-    return index + 1;
   }
 
   // Cuts, changes and merges the runs of a leaf in one sweep, with no branch on their values.
@@ -136,7 +141,8 @@ class Pass {
     out -= changed == previous;
     const bool joins_next = !has_tail && rest != stop && rest->value == changed;
     Run<Value>* const moved = out + 1 + has_tail - joins_next;
-    std::memmove(moved, rest, static_cast<std::size_t>(stop - rest) * sizeof(*rest));
+    if (moved != rest)
+      std::memmove(moved, rest, static_cast<std::size_t>(stop - rest) * sizeof(*rest));
     if (!joins_next) {
       out[has_tail] = run;
       *out = {has_tail ? part.end : run.end, changed};
@@ -150,7 +156,7 @@ class Pass {
     Run<Node>* out = first - (first != leaf.runs<Node>());
     Run<Node>* const rest = std::min(last + 2, stop);
     for (Run<Node>* run = out + 1; run != rest; ++run) {
-      if (RunNodes::equal(out->value, run->value)) {
+      if (RunNodes::equal(out->value, run->value)) [[unlikely]] {
         nodes_.destroy(run->value);
         out->end = run->end;
       } else if (++out != run) {

@@ -18,6 +18,8 @@ struct Run {
 /// A node of the B-tree over one axis. It is trivially copyable, so that runs move by `memmove`;
 /// the `RunMap` owns what it points to.
 struct Node {
+  static constexpr std::size_t kMaxSize = 48;
+
   void* data;
   std::uint16_t size;
   std::uint16_t capacity;
@@ -32,15 +34,43 @@ struct Node {
     return static_cast<Run<Value>*>(data);
   }
 
-  /// The run that holds `at`. Searches without branching on the data, which no CPU could predict.
+  /// Starts the cache misses of a node's runs.
+  [[gnu::always_inline]] void prefetch(std::size_t bytes) const {
+#pragma GCC unroll 16
+    for (std::size_t at = 0; at < bytes; at += 64)
+      __builtin_prefetch(static_cast<char*>(data) + at);
+  }
+
+  /// The run that holds `at`. A long node is searched in two rounds of independent loads, which
+  /// also overlaps its cache misses, and with no branch that a CPU could not predict.
   template <class Value>
-  [[nodiscard]] Run<Value>* find(Index at) const {
+  [[nodiscard, gnu::always_inline]] Run<Value>* find(Index at) const {
+    constexpr std::size_t kGroup = 8;
     Run<Value>* first = runs<Value>();
-    std::size_t count = size;
-    for (; count > 1; count -= count / 2) {
-      first = first[count / 2 - 1].end <= at ? first + count / 2 : first;
+    const std::size_t count = size;
+    if (count <= kGroup) {
+      while (first->end <= at && first + 1 != runs<Value>() + count) ++first;
+      return first;
     }
-    return first;
+    std::size_t groups = 0;
+#pragma GCC unroll 8
+    for (std::size_t end = kGroup; end < kMaxSize; end += kGroup) {
+      groups += first[std::min(end, count) - 1].end <= at;
+    }
+    first += std::min(groups * kGroup, count - kGroup);
+    std::size_t before = 0;
+#pragma GCC unroll 8
+    for (std::size_t i = 0; i + 1 < kGroup; ++i) before += first[i].end <= at;
+    return first + before;
+  }
+
+  /// The first part of a branch that a range meets. Its misses and those of the next part, where
+  /// the range may go on, are started together.
+  [[nodiscard, gnu::always_inline]] Run<Node>* enter(Range range) const {
+    Run<Node>* const part = find<Node>(range.begin);
+    part->value.prefetch(640);
+    part[part->end < range.end].value.prefetch(384);
+    return part;
   }
 };
 
@@ -88,7 +118,7 @@ class RunMap {
   }
 
   template <class Value, class See>
-  static void leaves(const Node& node, Range range, See& see) {
+  [[gnu::always_inline]] static void leaves(const Node& node, Range range, See& see) {
     if (node.is_branch) {
       branches<Value>(node, range, see);
     } else {
@@ -98,38 +128,38 @@ class RunMap {
 
  private:
   template <class Value, class See>
-  static void branches(const Node& node, Range range, See& see) {
-    for (const Run<Node>* part = node.find<Node>(range.begin);; range.begin = part++->end) {
+  [[gnu::noinline]] static void branches(const Node& node, Range range, See& see) {
+    for (const Run<Node>* part = node.enter(range);; range.begin = part++->end) {
       leaves<Value>(part->value, {range.begin, std::min(range.end, part->end)}, see);
       if (part->end >= range.end) return;
     }
   }
 
-  template <std::size_t Axis, std::size_t Rank, class See>
-  static void walk_axis(const Node& node, const Box& box, Box& cell, See& see) {
-    constexpr bool kFastest = Axis + 1 == Rank;
+  // `outer` has the cell's range along each slower axis.
+  template <std::size_t Rank, class See, class... Outer>
+  static void walk_axis(const Node& node, const Box& box, See& see, Outer... outer) {
+    constexpr bool kFastest = sizeof...(outer) + 1 == Rank;
     using Held = std::conditional_t<kFastest, Value, Node>;
     auto each_run = [&](Run<Held>* run, Range part) {
       for (;; part.begin = run++->end) {
-        cell[Axis] = {part.begin, std::min(part.end, run->end)};
+        const Range own{part.begin, std::min(part.end, run->end)};
         if constexpr (kFastest) {
-          see(cell, run->value);
+          see(Box(outer..., own), run->value);
         } else {
-          walk_axis<Axis + 1, Rank>(run->value, box, cell, see);
+          walk_axis<Rank>(run->value, box, see, outer..., own);
         }
         if (run->end >= part.end) return;
       }
     };
-    leaves<Held>(node, box[Axis], each_run);
+    leaves<Held>(node, box[sizeof...(outer)], each_run);
   }
 
   template <class See>
   void walk(const Box& box, See see) const {
-    Box cell;
     switch (root_.axes_below) {
-      case 0: return walk_axis<0, 1>(root_, box, cell, see);
-      case 1: return walk_axis<0, 2>(root_, box, cell, see);
-      default: return walk_axis<0, 3>(root_, box, cell, see);
+      case 0: return walk_axis<1>(root_, box, see);
+      case 1: return walk_axis<2>(root_, box, see);
+      default: return walk_axis<3>(root_, box, see);
     }
   }
 

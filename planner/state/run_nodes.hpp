@@ -11,7 +11,7 @@ namespace copyplan::detail {
 class RunNodes {
  public:
   static constexpr std::size_t kSpare = 2;
-  static constexpr std::size_t kMaxRuns = 46;
+  static constexpr std::size_t kMaxRuns = Node::kMaxSize - kSpare;
   // With these two, a leaf takes under 40 bytes a run however it has grown or shrunk.
   static constexpr std::size_t kMinRuns = 16;
   static constexpr std::size_t kMaxFree = 18;
@@ -23,7 +23,9 @@ class RunNodes {
   Node clone(const Node& node);
   void destroy(const Node& node) noexcept;
   /// Whether two axes map every element alike.
-  static bool equal(const Node& a, const Node& b);
+  static bool equal(const Node& a, const Node& b) {
+    return (a.size == b.size || a.is_branch || b.is_branch) && equal_runs(a, b);
+  }
 
   /// Whether a node has the right number of runs and free places.
   static bool is_settled(const Node& node, std::size_t min_runs) {
@@ -37,6 +39,7 @@ class RunNodes {
   void settle_all(Node& root);
 
  private:
+  static bool equal_runs(const Node& a, const Node& b);
   Node allocate(const Node& like, std::size_t runs);
   void release(const Node& node) noexcept;
   void refit(Node& node, std::size_t runs);

@@ -46,10 +46,6 @@ struct State {
     });
   }
 
-  [[nodiscard]] std::optional<Link> link(ReplicaId from, ReplicaId to) const {
-    return from == to ? std::nullopt : topology->link(slots[from].site, slots[to].site);
-  }
-
   Shape shape;
   const Topology* topology = nullptr;
   std::vector<Slot> slots;

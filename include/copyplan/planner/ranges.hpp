@@ -30,7 +30,7 @@ concept RangeContainer = requires(const Container& container) { Box(*container.b
 /// Borrowed lists allocate nothing, nor do up to 12 ranges, 6 boxes in 2D or 4 in 3D.
 class Ranges {
  public:
-  Ranges() = default;
+  Ranges() {}  // NOLINT(modernize-use-equals-default): `{}` would then zero the whole object.
   Ranges(Index begin, Index end) : Ranges(Range{begin, end}) {}
   Ranges(Range range) : count_(1) { std::construct_at(&local_.ranges[0], range); }
   Ranges(const Box& box) : count_(1), axes_(kMaxRank) { store(&local_.ranges[0], box); }
