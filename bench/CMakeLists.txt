@@ -10,6 +10,11 @@ copyplan_warnings(bench_report)
 
 copyplan_program(bench_planner SOURCES planner/main.cpp LINK bench_report)
 
+copyplan_program(bench_scaling
+  SOURCES scaling/main.cpp ../tests/support/allocations.cpp
+  LINK copyplan::planner fmt::fmt)
+target_include_directories(bench_scaling PRIVATE ../tests)
+
 if(COPYPLAN_HAS_CUDA)
   copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
   copyplan_local_architecture(bench_cuda)

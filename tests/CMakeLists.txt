@@ -24,6 +24,17 @@ function(copyplan_skipped_test name reason)
   set_tests_properties(${name} PROPERTIES SKIP_REGULAR_EXPRESSION "skipped")
 endfunction()
 
+copyplan_test(planner LINK test_main SOURCES
+  planner/box_test.cpp
+  planner/directory_test.cpp
+  planner/line_test.cpp
+  planner/property_test.cpp
+  planner/range_test.cpp
+  planner/route_test.cpp
+  planner/run_map_test.cpp
+  planner/verify_test.cpp)
+copyplan_test(backends LINK test_main SOURCES backends/batch_test.cpp backends/mock_test.cpp)
+
 if(COPYPLAN_HAS_CUDA)
   add_library(test_cuda_common OBJECT cuda/backend_test.cpp)
   target_link_libraries(test_cuda_common PRIVATE test_support copyplan::cuda_host)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <bit>
+#include <utility>
 
 namespace copyplan::detail {
 namespace {
@@ -192,13 +193,12 @@ auto Grid<Rank>::grow_one(Board corner, Board room, unsigned& cells) const -> Bo
   return box;
 }
 
-// Returns the number of boxes, or `limit` once it is clear that there would be no fewer.
+// Returns the number of boxes.
 template <std::size_t Rank>
 template <bool Forward>
-std::size_t Grid<Rank>::grow_all(std::array<Source, kMaxCells>& boxes, std::size_t limit) const {
+std::size_t Grid<Rank>::grow_all(Board left, Source* boxes) const {
   std::size_t count = 0;
-  for (Board left = needed_; left != 0; left ^= boxes[count++].holds) {
-    if (count + 1 >= limit) return limit;
+  for (; left != 0; left ^= boxes[count++].holds) {
     const Board corner = Forward ? left & (0 - left) : Board{1} << last_bit(left);
     unsigned most = 0;
     for (const Source& source : std::span(sources_.data(), source_count_)) {
@@ -211,18 +211,58 @@ std::size_t Grid<Rank>::grow_all(std::array<Source, kMaxCells>& boxes, std::size
   return count;
 }
 
+// The cells where the second cover has fewer boxes. Each part that both cover exactly is judged by
+// itself.
+template <std::size_t Rank>
+auto Grid<Rank>::where_fewer(std::span<const Source> first, std::span<const Source> second)
+    -> Board {
+  Board fewer = 0;
+  Board judged = 0;
+  for (const Source& seed : second) {
+    // A box of the second can replace two of the first only if it is in no one of them.
+    const auto holds_seed = [&](const Source& box) { return (seed.holds & ~box.holds) == 0; };
+    if ((seed.holds & judged) != 0 || std::ranges::any_of(first, holds_seed)) continue;
+    Board part = seed.holds;
+    int saved = 0;
+    for (Board before = 0; std::exchange(before, part) != part;) {
+      saved = 0;
+      for (const Source& box : first) {
+        if ((box.holds & part) != 0) part |= box.holds, ++saved;
+      }
+      for (const Source& box : second) {
+        if ((box.holds & part) != 0) part |= box.holds, --saved;
+      }
+    }
+    judged |= part;
+    if (saved > 0) fewer |= part;
+  }
+  return fewer;
+}
+
 template <std::size_t Rank>
 void Grid<Rank>::grow(ReplicaId to, std::vector<Move>& out) const {
-  std::array<Source, kMaxCells> forward;   // NOLINT(cppcoreguidelines-pro-type-member-init)
-  std::array<Source, kMaxCells> backward;  // NOLINT(cppcoreguidelines-pro-type-member-init)
-  const std::size_t count = grow_all<true>(forward, kMaxCells + 1);
-  const std::size_t other = count > 2 ? grow_all<false>(backward, count) : count;
-  for (const auto& [cells, holder] :
-       std::span((other < count ? backward : forward).data(), other)) {
+  // Growing finds one box wherever one will do. Parts can be judged apart from five boxes on.
+  constexpr std::size_t kFewestWorthReversing = 3;
+  constexpr std::size_t kFewestInTwoParts = 5;
+  std::array<Source, 2 * kMaxCells> boxes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  const std::span forward(boxes.data(), grow_all<true>(needed_, boxes.data()));
+  Source* const rest = boxes.data() + forward.size();
+  const std::span backward(
+      rest, forward.size() < kFewestWorthReversing ? 0 : grow_all<false>(needed_, rest));
+  Board reversed = !backward.empty() && backward.size() < forward.size() ? needed_ : 0;
+  if (forward.size() >= kFewestInTwoParts) reversed = where_fewer(forward, backward);
+
+  const auto add = [&](const Source& box) {
     Move& move = out.emplace_back();
-    move.box = box_of(cells_of(cells));
-    move.from = prices_->is_uniform() ? holder : cheapest(cells, move.box.size()).source;
+    move.box = box_of(cells_of(box.holds));
+    move.from = prices_->is_uniform() ? box.id : cheapest(box.holds, move.box.size()).source;
     move.to = to;
+  };
+  for (const Source& box : forward) {
+    if ((box.holds & reversed) == 0) add(box);
+  }
+  for (std::size_t i = reversed == 0 ? 0 : backward.size(); i-- > 0;) {
+    if ((backward[i].holds & reversed) != 0) add(backward[i]);
   }
 }
 

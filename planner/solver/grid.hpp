@@ -19,7 +19,7 @@ class Grid {
   bool load(std::span<const Piece> pieces, Holders background, const Sources& sources);
 
   /// Covers exactly the needed cells, by growing each box as far as a source allows: from the first
-  /// cell that is left or, if that takes fewer boxes, from the last. Appends the copies.
+  /// cell that is left or, where that takes fewer boxes, from the last. Appends the copies.
   void grow(ReplicaId to, std::vector<Move>& out) const;
 
   /// The number of boxes of cells, which the time of `search` follows.
@@ -64,7 +64,8 @@ class Grid {
   void lay_out_cells();
 
   template <bool Forward>
-  std::size_t grow_all(std::array<Source, kMaxCells>& boxes, std::size_t limit) const;
+  std::size_t grow_all(Board left, Source* boxes) const;
+  static Board where_fewer(std::span<const Source> first, std::span<const Source> second);
   template <bool Forward>
   Board grow_one(Board corner, Board room, unsigned& cells) const;
   [[nodiscard]] Board board_of(const Cells& cells) const;

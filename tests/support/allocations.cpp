@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <cstdlib>
 #include <new>
+#include <utility>
 
 // NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-avoid-non-const-global-variables)
 
@@ -13,6 +14,7 @@ namespace {
 constexpr std::uint64_t kNever = ~std::uint64_t{0};
 thread_local std::uint64_t made = 0;
 thread_local std::int64_t live = 0;
+thread_local std::int64_t peak = 0;
 thread_local std::uint64_t first_failure = kNever;
 thread_local std::uint64_t last_failure = kNever;
 
@@ -29,7 +31,7 @@ void* allocate(std::size_t bytes, std::size_t alignment) noexcept {
           0) {
     return nullptr;
   }
-  live += size_of(block);
+  peak = std::max(peak, live += size_of(block));
   return block;
 }
 
@@ -63,6 +65,7 @@ namespace copyplan::allocations {
 
 std::uint64_t count() { return made; }
 std::int64_t live_bytes() { return live; }
+std::int64_t take_peak() { return std::exchange(peak, live); }
 
 Failure::Failure(std::uint64_t successes, bool for_good) : at_(made + successes) {
   first_failure = at_;

@@ -8,6 +8,8 @@ namespace copyplan::allocations {
 
 std::uint64_t count();
 std::int64_t live_bytes();
+/// The most live bytes since the last time that this was asked.
+std::int64_t take_peak();
 
 /// While it lives, the allocation after `successes` more throws `std::bad_alloc`, and with
 /// `for_good` so do all that follow.

@@ -32,8 +32,8 @@ class Ranges {
  public:
   Ranges() {}  // NOLINT(modernize-use-equals-default): `{}` would then zero the whole object.
   Ranges(Index begin, Index end) : Ranges(Range{begin, end}) {}
-  Ranges(Range range) : count_(1) { std::construct_at(&local_.ranges[0], range); }
-  Ranges(const Box& box) : count_(1), axes_(kMaxRank) { store(&local_.ranges[0], box); }
+  Ranges(Range range) : count_(1) { std::construct_at(local_.claim(1), range); }
+  Ranges(const Box& box) : count_(1), axes_(kMaxRank) { store(local_.claim(kMaxRank), box); }
   Ranges(std::initializer_list<Box> boxes) { copy(boxes); }
 
   template <RangeContainer Container>
@@ -57,7 +57,7 @@ class Ranges {
       walk_(*this, &see, [](void* context, const Box& box) { (*static_cast<See*>(context))(box); });
       return;
     }
-    const Range* axis = shared_ ? shared_->data() : &local_.ranges[0];
+    const Range* axis = shared_ ? shared_->data() : local_.data();
     for (std::size_t i = 0; i < count_; ++i, axis += axes_) {
       see(Box(axis[0], axes_ > 1 ? axis[1] : Box::kNoAxis, axes_ > 2 ? axis[2] : Box::kNoAxis));
     }
@@ -101,18 +101,33 @@ class Ranges {
       ++count_;
       axes_ = std::max(axes_, to_box(member).rank());
     }
-    Range* out = &local_.ranges[0];
-    if (count_ * axes_ > kLocal) {
-      shared_ = std::make_shared<std::vector<Range>>(count_ * axes_);
-      out = shared_->data();
-    }
+    const std::size_t size = count_ * axes_;
+    if (size > kLocal) shared_ = std::make_shared<std::vector<Range>>(size);
+    Range* out = shared_ ? shared_->data() : local_.claim(size);
     for (const auto& member : container) out = store(out, to_box(member));
   }
 
-  // A union leaves the ranges unset, so that an empty list costs nothing to make.
-  union Local {
-    Local() {}             // NOLINT(modernize-use-equals-default): the default would be deleted.
-    Range ranges[kLocal];  // NOLINT(modernize-avoid-c-arrays)
+  // Touches only the ranges in use, so that a short list costs little to make or copy.
+  class Local {
+   public:
+    Local() {}  // NOLINT(modernize-use-equals-default): the default would be deleted.
+    Local(const Local& other) { *this = other; }
+    Local& operator=(const Local& other) {
+      if (this == &other) return *this;
+      std::uninitialized_copy_n(other.data(), other.size_, claim(other.size_));
+      return *this;
+    }
+    Range* claim(std::size_t size) {
+      size_ = size;
+      return &ranges_[0];
+    }
+    [[nodiscard]] const Range* data() const { return &ranges_[0]; }
+
+   private:
+    std::size_t size_ = 0;
+    union {
+      Range ranges_[kLocal];  // NOLINT(modernize-avoid-c-arrays)
+    };
   } local_;
   std::size_t count_ = 0;
   std::size_t axes_ = 1;                        // Ranges stored per member.
