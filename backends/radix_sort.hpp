@@ -31,7 +31,7 @@ void radix_sort(std::span<Item> items, std::vector<Item>& spare, Key key) {
   if (spare.size() < items.size()) spare.resize(items.size());
   std::span<Item> from = items;
   std::span<Item> to = std::span(spare).first(items.size());
-  std::array<std::size_t, 1 << kMaxDigit> starts;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<std::size_t, 1 << kMaxDigit> starts;
   for (; differing != 0; std::swap(from, to)) {
     const int shift = std::countr_zero(differing);
     const auto bucket = [&](const Item& item) {

@@ -25,8 +25,7 @@ Report::Report(const char* about, int argc, char** argv) {
   try {
     app.parse(argc, argv);
   } catch (const CLI::ParseError& error) {
-    std::exit(app.exit(error) == 0 ? 0
-                                   : 2);  // NOLINT(concurrency-mt-unsafe): no thread has started.
+    std::exit(app.exit(error) == 0 ? 0 : 2);
   }
 }
 

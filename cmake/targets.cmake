@@ -1,6 +1,9 @@
 # Gives one of our targets our warnings, which its users do not inherit.
 function(copyplan_warnings target)
   set(warnings -Wall -Wextra -Wshadow -Wconversion)
+  if(CMAKE_CXX_COMPILER_ID STREQUAL GNU AND CMAKE_CXX_COMPILER_VERSION VERSION_LESS 13)
+    list(APPEND warnings -Wno-restrict)  # It fires inside std::string's own concatenation.
+  endif()
   target_compile_options(${target} PRIVATE
     "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:${warnings};-Wpedantic>")
   set_target_properties(${target} PROPERTIES

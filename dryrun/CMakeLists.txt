@@ -2,10 +2,17 @@ find_package(fmt 9 REQUIRED)
 find_package(nlohmann_json 3.9 REQUIRED)
 
 copyplan_library(dryrun
+  dumps/dot.cpp
   dumps/dump.cpp
   dumps/json.cpp
+  dumps/svg.cpp
+  dumps/text.cpp
+  dumps/trace.cpp
+  dumps/write_scenario.cpp
   input/document.cpp
-  input/read_scenario.cpp)
+  input/judge.cpp
+  input/read_scenario.cpp
+  readable.cpp)
 target_link_libraries(copyplan_dryrun
   PUBLIC copyplan::planner
   PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

@@ -8,6 +8,7 @@ copyplan_library(planner
   layout.cpp
   planner.cpp
   range.cpp
+  recorder.cpp
   routing/router.cpp
   routing/sequence.cpp
   routing/stages.cpp

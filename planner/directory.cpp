@@ -1,6 +1,7 @@
 #include "copyplan/planner/directory.hpp"
 
 #include "copyplan/planner/planner.hpp"
+#include "recorder.hpp"
 #include "state/disjoint.hpp"
 #include "state/ledger.hpp"
 
@@ -103,6 +104,7 @@ struct Directory::Impl {
   Topology topology;
   detail::State state;
   detail::Ledger ledger{state};
+  std::unique_ptr<detail::Recorder> recorder;
 };
 
 Directory::Directory(const Shape& shape, Topology topology)
@@ -127,18 +129,21 @@ ReplicaId Directory::add_replica(const Replica& replica) {
     slots[id].in_use = false;
     throw;
   }
+  if (impl_->recorder) impl_->recorder->note_replica(*this, id);
   return id;
 }
 
 void Directory::drop(ReplicaId replica) {
   impl_->shrink(replica, Box(), "drop");
   impl_->state.slots[replica].in_use = false;
+  if (impl_->recorder) impl_->recorder->note_drop(replica);
 }
 
 void Directory::resize(ReplicaId replica, const Box& window, Pitch pitch) {
   const Layout layout(shape(), window, pitch);
   impl_->shrink(replica, layout.window(), "resize");
   impl_->state.slots[replica].layout = layout;
+  if (impl_->recorder) impl_->recorder->note_replica(*this, replica);
 }
 
 Schedule Directory::plan(const Request& request, const Options& options) const {
@@ -154,7 +159,7 @@ void Directory::commit(const Schedule& schedule) {
                  "or retract; plan it again");
   }
   const bool is_read = effect.op == Operation::read;
-  if (is_read && schedule.empty()) return;
+  if (is_read && schedule.empty() && !impl_->recorder) return;
   const bool gives_up = effect.op == Operation::evict || effect.op == Operation::discard;
   const Change::Kind kind = is_read ? Change::gain : gives_up ? Change::lose : Change::own;
 
@@ -166,7 +171,7 @@ void Directory::commit(const Schedule& schedule) {
       });
     }
   }
-  const bool by_ranges_alone = effect.fills_ranges || schedule.empty();
+  const bool by_ranges_alone = effect.fills_ranges || (schedule.empty() && !is_read);
   if (by_ranges_alone && effect.ranges.size() == 1) {
     impl_->ledger.apply(effect.ranges[0], kind, effect.replica);
   } else {
@@ -179,9 +184,11 @@ void Directory::commit(const Schedule& schedule) {
     }
     if (!changes.empty()) impl_->ledger.apply(changes);
   }
-  if (is_read) return;
-  impl_->advance();
-  impl_->ledger.undo = std::move(undo);
+  if (!is_read) {
+    impl_->advance();
+    impl_->ledger.undo = std::move(undo);
+  }
+  if (impl_->recorder) impl_->recorder->note_commit(*this, effect.step.get());
 }
 
 void Directory::retract(const Schedule& schedule) {
@@ -196,20 +203,34 @@ void Directory::retract(const Schedule& schedule) {
   for (const Copy& copy : schedule) changes.push_back({copy.range, Change::lose, copy.to});
   impl_->ledger.apply(changes);
   impl_->advance();
+  if (impl_->recorder) impl_->recorder->note_all_replicas(*this);
 }
 
 void Directory::overwrite(ReplicaId replica, const Ranges& ranges) {
   impl_->change_ranges(replica, ranges, Change::own);
   impl_->advance();
+  if (impl_->recorder) impl_->recorder->note_request(replica, ranges, Operation::overwrite);
 }
 
 void Directory::discard(ReplicaId replica, const Ranges& ranges) {
   impl_->change_ranges(replica, ranges, Change::lose);
   impl_->advance();
+  if (impl_->recorder) impl_->recorder->note_request(replica, ranges, Operation::discard);
 }
 
 void Directory::mark_valid(ReplicaId replica, const Ranges& ranges) {
   impl_->change_ranges(replica, ranges, Change::gain);
+  if (impl_->recorder) impl_->recorder->note_replica(*this, replica);
+}
+
+void Directory::start_recording() {
+  impl_->recorder = std::make_unique<detail::Recorder>(*this);
+  impl_->state.is_recording = true;
+}
+
+Scenario Directory::recording() const {
+  if (!impl_->recorder) detail::invalid("the directory is not recording");
+  return impl_->recorder->scenario();
 }
 
 const detail::State& Directory::state() const { return impl_->state; }
@@ -252,9 +273,9 @@ std::vector<Box> Directory::valid_boxes(ReplicaId replica) const {
   return boxes;
 }
 
-std::vector<Replica> Directory::snapshot() const {
+std::vector<Replica> Directory::snapshot(const Box& within) const {
   std::vector<std::vector<Box>> valid(state().slots.size());
-  impl_->visit(shape().whole(), [&](const Box& cell, Holders set) {
+  impl_->visit(within.rank() == 0 ? shape().whole() : within, [&](const Box& cell, Holders set) {
     state().sets.for_each(set, [&](ReplicaId id) { append_cell(valid[id], cell); });
   });
   std::vector<Replica> replicas;

@@ -1,6 +1,7 @@
 #include "copyplan/planner/planner.hpp"
 
 #include "copyplan/planner/directory.hpp"
+#include "recorder.hpp"
 #include "state/disjoint.hpp"
 #include "state/recycler.hpp"
 #include "step_planner.hpp"
@@ -57,7 +58,10 @@ Planner::~Planner() = default;
 
 void Planner::plan(const Directory& directory, const Request& request, const Options& options,
                    Schedule& out) {
-  impl_->step.plan(directory.state(), request, options, out);
+  const detail::State& state = directory.state();
+  auto step = state.is_recording ? detail::own_step({&request, 1}, false, options) : nullptr;
+  impl_->step.plan(state, request, options, out);
+  if (step) detail::ScheduleAccess::effect(out).step = std::move(step);
 }
 
 void Planner::plan(const Holdings& holdings, const Request& request, const Options& options,
@@ -67,7 +71,10 @@ void Planner::plan(const Holdings& holdings, const Request& request, const Optio
 
 void Planner::plan_together(const Directory& directory, std::span<const Request> reads,
                             const Options& options, Schedule& out) {
-  impl_->step.plan_together(directory.state(), reads, options, out);
+  const detail::State& state = directory.state();
+  auto step = state.is_recording ? detail::own_step(reads, true, options) : nullptr;
+  impl_->step.plan_together(state, reads, options, out);
+  if (step) detail::ScheduleAccess::effect(out).step = std::move(step);
 }
 
 void Planner::plan_together(const Holdings& holdings, std::span<const Request> reads,

@@ -20,20 +20,57 @@ void plan_step(Planner& planner, const Directory& directory, const Step& step, S
   }
 }
 
-Outcome play(const Scenario& scenario, const StepVisitor& see) {
+Step place_step(ReplicaId id, Replica replica) {
+  return {{{id, {}, Operation::discard}}, false, {}, std::make_shared<Replica>(std::move(replica))};
+}
+
+namespace {
+
+void place(Directory& directory, const Step& step) {
+  if (!step.placed) return;
+  const ReplicaId id = step.requests.front().replica;
+  Replica replica = *step.placed;
+  replica.name = directory.name(id);
+  directory.discard(id, directory.window(id));
+  directory.drop(id);
+  directory.add_replica(replica);  // It gets the only free id.
+}
+
+}  // namespace
+
+void apply(Directory& directory, const Step& step, const Schedule& schedule) {
+  for (const Copy& copy : schedule) directory.mark_valid(copy.to, copy.range);
+  for (const Request& request : step.requests) {
+    if (request.op == Operation::write || request.op == Operation::overwrite) {
+      directory.overwrite(request.replica, request.ranges);
+    } else if (request.op != Operation::read) {
+      directory.discard(request.replica, request.ranges);
+    }
+  }
+  place(directory, step);
+}
+
+Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunction& plan) {
   Outcome outcome{initial_directory(scenario), std::nullopt};
+  Directory& directory = outcome.directory;
   Planner planner;
   Schedule schedule;
-  for (std::size_t step = 0; step < scenario.steps.size(); ++step) {
+  for (std::size_t index = 0; index < scenario.steps.size(); ++index) {
+    const Step& step = scenario.steps[index];
     try {
-      plan_step(planner, outcome.directory, scenario.steps[step], schedule);
+      plan ? void(schedule = plan(directory, step)) : plan_step(planner, directory, step, schedule);
     } catch (const Error& error) {
       if (error.code == ErrorCode::invalid_argument) throw;
-      outcome.refusal = Refusal{step, error};
+      outcome.refusal = Refusal{index, error};
       break;
     }
-    see(step, outcome.directory, schedule);
-    outcome.directory.commit(schedule);
+    see(index, directory, schedule);
+    if (plan) {
+      apply(directory, step, schedule);
+    } else {
+      directory.commit(schedule);
+      place(directory, step);
+    }
   }
   return outcome;
 }

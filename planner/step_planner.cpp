@@ -47,7 +47,7 @@ Task StepPlanner::eviction_task(const Request& request) {
   wanted_.clear();
   for (const Box& box : ranges_) {
     state_->holders.visit(box, [&](const Box& cell, Holders held) {
-      if (std::ranges::equal(sets_.words(held), sets_.words(alone))) wanted_.push_back(cell);
+      if (held == alone) wanted_.push_back(cell);
     });
   }
   for (Box box : wanted_) {
@@ -275,6 +275,7 @@ void StepPlanner::write_effect(Operation op, ReplicaId replica, bool fills_range
   effect.op = op;
   effect.replica = replica;
   effect.fills_ranges = fills_ranges;
+  effect.step.reset();
   effect.ranges.clear();
   for (const Box& box : ranges_) effect.ranges.push_back(box);
 }

@@ -295,7 +295,17 @@ std::optional<Violation> verify(const Holdings& holdings, std::span<const Reques
 
 std::optional<Violation> verify(const Directory& directory, std::span<const Request> requests,
                                 const Options& options, const Schedule& schedule) {
-  const std::vector<Replica> replicas = directory.snapshot();
+  // Only what lies in the box around the step matters, which keeps a small step quick.
+  std::optional<Box> bounds;
+  const auto include = [&](const Box& box) {
+    const Box part = intersection(box, directory.shape().whole());
+    if (!part.empty()) bounds = hull(bounds.value_or(part), part);
+  };
+  for (const Request& request : requests) request.ranges.for_each(include);
+  for (const Copy& copy : schedule) include(copy.range);
+  Box nothing = directory.shape().whole();
+  nothing[0].end = 0;
+  const std::vector<Replica> replicas = directory.snapshot(bounds.value_or(nothing));
   return verify(Holdings{directory.shape(), directory.topology(), replicas}, requests, options,
                 schedule);
 }

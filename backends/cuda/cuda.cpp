@@ -211,8 +211,6 @@ void CudaBackend::deallocate(const Storage& storage) noexcept {
   cuda::worked(storage.memory.is_gpu ? cudaFree(storage.data) : cudaFreeHost(storage.data));
 }
 
-// NOLINTBEGIN(cppcoreguidelines-pro-type-const-cast): pinning writes nothing.
-
 void CudaBackend::register_host(const Source& memory) {
   if (memory.bytes == 0) return;
   const OnDevice guard(impl_->machine.device_of(gpu(0)));
@@ -229,8 +227,6 @@ void CudaBackend::unregister_host(const Source& memory) noexcept {
   impl_->machine.synchronize();
   cuda::worked(cudaHostUnregister(const_cast<void*>(memory.data)));
 }
-
-// NOLINTEND(cppcoreguidelines-pro-type-const-cast)
 
 Stream CudaBackend::create_stream(Memory memory) {
   return cuda::create_stream_on(impl_->machine.device_of(memory.is_gpu ? memory : gpu(0)))

@@ -13,7 +13,6 @@ bool has_whole_rows(const Strided& shape) {
 }
 
 cudaPitchedPtr pitched(const std::byte* data, const Extent& extent, Pitch pitch) {
-  // NOLINTNEXTLINE(cppcoreguidelines-pro-type-const-cast): CUDA has one type for both ends.
   return {const_cast<std::byte*>(data), pitch.row, extent.width,
           extent.planes > 1 ? pitch.plane / pitch.row : extent.rows};
 }

@@ -263,7 +263,7 @@ class Race {
 }  // namespace copyplan::bench
 
 int main(int argc, char** argv) {
-  using namespace copyplan::bench;  // NOLINT(google-build-using-namespace)
+  using namespace copyplan::bench;
   return guarded_main([](Report& report) { Race(report).run(); },
                       "The CUDA backend against CUDA's own copies", argc, argv);
 }

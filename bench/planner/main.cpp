@@ -91,7 +91,7 @@ std::array<Times, 2> race(const auto& baseline, const auto& ours) {
 Times run_trace(auto&& tracker, Index fragments) {
   constexpr Index kSteps = 200'000;
   const Index size = fragments * 1000;
-  std::mt19937_64 random(1);  // NOLINT(cert-msc51-cpp): both sides get the same trace.
+  std::mt19937_64 random(1);
   const auto replica = [&] { return static_cast<unsigned>(random() % kReplicas); };
   for (Index i = 0; i < fragments; ++i)
     tracker.write(i % kReplicas, Range{i * 1000, i * 1000 + 1000});

@@ -29,7 +29,6 @@ Use measure(const std::string& program, std::size_t index, Index n) {
       "valgrind --tool=callgrind --callgrind-out-file=/dev/null --soname-synonyms=somalloc=none "
       "--toggle-collect='*bench::counted(*Scenario const&)' '{}' {} {} 2>&1",
       program, index, n);
-  // NOLINTNEXTLINE(cert-env33-c): the command is our own.
   const std::unique_ptr<FILE, int (*)(FILE*)> output(popen(command.c_str(), "r"), pclose);
   Use use;
   for (std::array<char, 512> line{};

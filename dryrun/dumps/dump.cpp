@@ -7,7 +7,8 @@ namespace {
 
 std::unique_ptr<detail::Writer> make_writer(Format format, detail::Output& out,
                                             detail::Names names) {
-  constexpr std::array kMakers{detail::json_writer, detail::json_writer};
+  constexpr std::array kMakers{detail::text_writer, detail::json_writer, detail::dot_writer,
+                               detail::trace_writer, detail::svg_writer};
   return kMakers.at(static_cast<std::size_t>(format))(out,
                                                       detail::distinct_names(std::move(names)));
 }

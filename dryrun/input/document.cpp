@@ -9,6 +9,8 @@
 #include <nlohmann/json.hpp>
 #include <unordered_map>
 
+#include "copyplan/dryrun/readable.hpp"
+
 namespace copyplan::detail {
 namespace {
 
@@ -18,12 +20,6 @@ using Kind = Document::Kind;
 std::string lower_case(std::string text) {
   for (char& c : text) c = c >= 'A' && c <= 'Z' ? static_cast<char>(c - 'A' + 'a') : c;
   return text;
-}
-
-// A hostile or mistaken file must not flood the terminal.
-std::string excerpt(std::string_view text) {
-  constexpr std::size_t kLongest = 60;
-  return json_string(text.substr(0, kLongest)) + (text.size() > kLongest ? "..." : "");
 }
 
 // Receives the parser's events.
@@ -56,10 +52,9 @@ class Builder {
 
   bool parse_error(std::size_t /*at*/, const std::string& /*token*/, const Json::exception& error) {
     const std::string_view what = error.what();
-    const std::string cause = json_string(what.substr(what.find("] ") + 2, 300));
+    const std::string cause = printable(what.substr(what.find("] ") + 2, 300));
     throw Error(ErrorCode::invalid_argument,
-                fmt::format("{}: not valid JSON in UTF-8: {}", document_.source,
-                            std::string_view(cause).substr(1, cause.size() - 2)));
+                fmt::format("{}: not valid JSON in UTF-8: {}", document_.source, cause));
   }
 
  private:
@@ -107,6 +102,11 @@ std::string json_string(std::string_view text) {
   return Json(text).dump(-1, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string excerpt(std::string_view text) {
+  constexpr std::size_t kLongest = 60;
+  return fmt::format("{:?}{}", text.substr(0, kLongest), text.size() > kLongest ? "..." : "");
+}
+
 Document::Document(std::string_view text, std::string_view source_name) : source(source_name) {
   // The parser takes a zero byte for the end, and would ignore what follows.
   if (const std::size_t at = text.find('\0'); at != std::string_view::npos) {
@@ -126,7 +126,8 @@ std::string Field::place() const {
     for (std::size_t i = 0;; ++i) {
       at = in_list ? item : item.next();
       if (index_ < at.next().index_) {
-        path += in_list ? fmt::format("[{}]", i) : (path.empty() ? "" : ".") + item.string();
+        path +=
+            in_list ? fmt::format("[{}]", i) : (path.empty() ? "" : ".") + printable(item.string());
         break;
       }
       item = at.next();

@@ -95,6 +95,8 @@ class Field {
   std::size_t index_;
 };
 
+/// A user's text for a message: in quotes, with what a terminal would act on escaped, and short.
+std::string excerpt(std::string_view text);
 /// A string in JSON's quotes and escapes.
 std::string json_string(std::string_view text);
 

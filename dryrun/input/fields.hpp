@@ -48,7 +48,7 @@ using ReplicaNames = std::unordered_map<std::string_view, ReplicaId>;
 
 inline ReplicaId read_replica_name(const Field& field, const ReplicaNames& names) {
   const auto found = names.find(field.string());
-  if (found == names.end()) field.reject("no replica is named " + json_string(field.string()));
+  if (found == names.end()) field.reject("no replica is named " + excerpt(field.string()));
   return found->second;
 }
 

@@ -45,8 +45,7 @@ class ScenarioReader {
   static Memory read_memory(const Field& field) {
     const std::optional<Memory> memory = parse_memory(field.string());
     if (!memory) {
-      field.reject(detail::json_string(field.string()) +
-                   " is not a memory: use host, hostN or gpuN");
+      field.reject(detail::excerpt(field.string()) + " is not a memory: use host, hostN or gpuN");
     }
     return *memory;
   }
@@ -111,10 +110,16 @@ class ScenarioReader {
     const Field name = field.required("name");
     if (name.string().empty()) name.reject("a name cannot be empty");
     if (!names_.emplace(name.string(), id).second) {
-      name.reject("the replica " + detail::json_string(name.string()) + " is repeated");
+      name.reject("the replica " + detail::excerpt(name.string()) + " is repeated");
     }
+    Replica& replica = scenario_.replicas.emplace_back(read_placement(field));
+    replica.name = name.string();
+    windows_.push_back(replica.window);
+  }
+
+  Replica read_placement(const Field& field) {
     const Shape& shape = scenario_.shape;
-    Replica replica{name.string(), read_memory(field.required("memory")), shape.whole()};
+    Replica replica{"", read_memory(field.required("memory")), shape.whole()};
     if (const auto window = field.optional("window")) {
       replica.window = detail::read_box(*window, shape.rank());
       window->blame([&] { Layout(shape, replica.window); });
@@ -126,7 +131,7 @@ class ScenarioReader {
     if (const auto valid = field.optional("valid")) {
       replica.valid = read_ranges(*valid, replica.window, "the replica's window");
     }
-    scenario_.replicas.push_back(std::move(replica));
+    return replica;
   }
 
   void read_options(const Field& field, Options& options) {
@@ -158,7 +163,7 @@ class ScenarioReader {
   Request read_request(const Field& field) {
     Request request{.replica = detail::read_replica_name(field.required("replica"), names_),
                     .op = read_keyword<Operation>(field.required("op"))};
-    const Box& window = scenario_.replicas[request.replica].window;
+    const Box& window = windows_[request.replica];
     const std::optional<Field> ranges = field.optional("ranges");
     request.ranges = ranges ? read_ranges(*ranges, window, "the replica's window") : window;
     const std::optional<Field> to = field.optional("to");
@@ -174,6 +179,13 @@ class ScenarioReader {
     return request;
   }
 
+  static bool is_place(const Field& step) {
+    constexpr auto kOps = std::to_array<std::string_view>(
+        {"read", "write", "overwrite", "evict", "discard", "place"});
+    const std::optional<Field> op = step.find("op");
+    return op && kOps.at(op->one_of(kOps)) == "place";
+  }
+
   Step read_step(const Field& field, const Options& defaults) {
     Step step{{}, false, defaults};
     if (const auto reads = field.find("together")) {
@@ -185,6 +197,11 @@ class ScenarioReader {
         read.allow_keys({"op", "replica", "ranges"});
         step.requests.push_back(read_request(read));
       });
+    } else if (is_place(field)) {
+      field.allow_keys({"op", "replica", "memory", "window", "valid", "pitch"});
+      const ReplicaId id = detail::read_replica_name(field.required("replica"), names_);
+      step = place_step(id, read_placement(field));
+      windows_[id] = step.placed->window;
     } else {
       field.allow_keys({"op", "replica", "ranges", "to", "options", "together"});
       step.requests.push_back(read_request(field));
@@ -195,6 +212,7 @@ class ScenarioReader {
 
   Scenario scenario_;
   detail::ReplicaNames names_;
+  std::vector<Box> windows_;  // As the steps so far have left them.
   std::vector<Box> boxes_;
 };
 

@@ -34,14 +34,9 @@ class Model {
     } else {
       detail::invalid("the data has ", data.size(), " bytes, but the array has ", dense_.bytes());
     }
-    for (const Replica& replica : scenario.replicas) {
-      const Layout layout(scenario.shape, replica.window, replica.pitch);
-      const Storage storage = storage_.emplace_back(backend, replica.memory, layout.bytes());
-      placements_.push_back({storage, layout});
-      backend.fill({storage, 0, {storage.bytes}, {}, std::array{std::byte{0xa5}}}, {});
-      store(static_cast<ReplicaId>(placements_.size() - 1),
-            disjoint(scenario.shape, replica.valid));
-    }
+    storage_.resize(scenario.replicas.size());
+    placements_.resize(scenario.replicas.size());
+    for (ReplicaId id = 0; id < scenario.replicas.size(); ++id) place(id, scenario.replicas[id]);
     const auto on_gpu = std::ranges::find(scenario.replicas, true,
                                           [](const Replica& r) { return r.memory.is_gpu; });
     stream_ = OwnedStream(backend, on_gpu == scenario.replicas.end() ? host() : on_gpu->memory);
@@ -64,6 +59,7 @@ class Model {
                    [&](Index offset, Index bytes) { random_.fill({&truth_[offset], bytes}); });
       store(request.replica, boxes);
     }
+    if (step.placed) place(step.requests.front().replica, *step.placed);
     return {schedule.size(), schedule.bytes(), time.count()};
   }
 
@@ -111,6 +107,14 @@ class Model {
     }
   }
 
+  void place(ReplicaId id, const Replica& replica) {
+    const Layout layout(scenario_.shape, replica.window, replica.pitch);
+    const Storage storage = storage_[id] = OwnedStorage(backend_, replica.memory, layout.bytes());
+    placements_[id] = {storage, layout};
+    backend_.fill({storage, 0, {storage.bytes}, {}, std::array{std::byte{0xa5}}}, {});
+    store(id, disjoint(scenario_.shape, replica.valid));
+  }
+
   void store(ReplicaId replica, std::span<const Box> boxes) {
     backend_.copy(transfers(on_host(truth_.get()), placements_[replica], boxes));
   }
@@ -140,35 +144,7 @@ class Model {
   OwnedStream stream_;
 };
 
-// As `play`, with a planner of the caller's.
-Outcome play_with(const PlanFunction& plan, const Scenario& scenario, const StepVisitor& see) {
-  Outcome outcome{initial_directory(scenario), std::nullopt};
-  for (std::size_t index = 0; const Step& step : scenario.steps) {
-    Schedule schedule;
-    try {
-      schedule = plan(outcome.directory, step);
-    } catch (const Error& error) {
-      outcome.refusal = Refusal{index, error};
-      break;
-    }
-    see(index++, outcome.directory, schedule);
-    apply(outcome.directory, step, schedule);
-  }
-  return outcome;
-}
-
 }  // namespace
-
-void apply(Directory& directory, const Step& step, const Schedule& schedule) {
-  for (const Copy& copy : schedule) directory.mark_valid(copy.to, copy.range);
-  for (const Request& request : step.requests) {
-    if (request.op == Operation::write || request.op == Operation::overwrite) {
-      directory.overwrite(request.replica, request.ranges);
-    } else if (request.op != Operation::read) {
-      directory.discard(request.replica, request.ranges);
-    }
-  }
-}
 
 RunReport run(const Scenario& scenario, Backend& backend, const RunOptions& options) {
   Model model(scenario, backend, options.data);
@@ -180,8 +156,7 @@ RunReport run(const Scenario& scenario, Backend& backend, const RunOptions& opti
   };
   std::string when;
   try {
-    const Outcome outcome =
-        options.plan ? play_with(options.plan, scenario, see) : play(scenario, see);
+    const Outcome outcome = play(scenario, see, options.plan);
     report.refusal = outcome.refusal;
     when = "at the end";
     for (const ReplicaId id : outcome.directory.replicas()) {

@@ -18,7 +18,9 @@ class Ports {
   /// Numbers the memories of a state's replicas.
   void load(const State& state) {
     memories_.clear();
-    for (const Slot& slot : state.slots) memories_.push_back(slot.site.memory);
+    for (const Slot& slot : state.slots) {
+      if (slot.in_use && !slot.layout.window().empty()) memories_.push_back(slot.site.memory);
+    }
     std::ranges::sort(memories_);
     memories_.erase(std::ranges::unique(memories_).begin(), memories_.end());
     numbers_.clear();

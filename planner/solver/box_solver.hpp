@@ -1,7 +1,7 @@
 #pragma once
 
 #include "solver/grid.hpp"
-#include "solver/join.hpp"
+#include "state/join.hpp"
 
 namespace copyplan::detail {
 

@@ -244,7 +244,7 @@ void Grid<Rank>::grow(ReplicaId to, std::vector<Move>& out) const {
   // Growing finds one box wherever one will do. Parts can be judged apart from five boxes on.
   constexpr std::size_t kFewestWorthReversing = 3;
   constexpr std::size_t kFewestInTwoParts = 5;
-  std::array<Source, 2 * kMaxCells> boxes;  // NOLINT(cppcoreguidelines-pro-type-member-init)
+  std::array<Source, 2 * kMaxCells> boxes;
   const std::span forward(boxes.data(), grow_all<true>(needed_, boxes.data()));
   Source* const rest = boxes.data() + forward.size();
   const std::span backward(

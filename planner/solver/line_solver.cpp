@@ -82,7 +82,7 @@ class Lanes {
 template <std::size_t Count>
 std::span<const Stretch> solve_in_lanes(Survey& survey, const Sources& sources,
                                         std::vector<Stretch>& room) {
-  Lanes<Count> lanes;  // NOLINT(cppcoreguidelines-pro-type-member-init): `load` sets all of it.
+  Lanes<Count> lanes;
   if (!lanes.load(sources, survey.length_bits)) return {};
   const std::span<Segment> segments = survey.segments();
   if (room.size() < segments.size()) room.resize(segments.size());

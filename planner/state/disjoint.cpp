@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "state/join.hpp"
 #include "state/run_map.hpp"
 
 namespace copyplan::detail {
@@ -31,6 +32,11 @@ void make_disjoint(std::vector<Box>& boxes, std::pmr::memory_resource* memory) {
   inside.visit(bounds, [&](const Box& cell, RunMap::Value value) {
     if (value != 0) boxes.push_back(cell);
   });
+  // The map has cut each box wherever another begins or ends.
+  Joiner joiner(memory);
+  for (std::size_t axis = rank; axis-- > 0;) {
+    joiner.join(boxes, axis, [](const Box& /*earlier*/, const Box& /*later*/) { return true; });
+  }
 }
 
 }  // namespace copyplan::detail

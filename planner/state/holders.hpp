@@ -4,7 +4,6 @@
 #include <bit>
 #include <cstdint>
 #include <memory_resource>
-#include <span>
 #include <unordered_set>
 
 #include "copyplan/planner/request.hpp"
@@ -14,8 +13,9 @@ namespace copyplan::detail {
 /// A set of replicas in one word, which only a `HolderSets` can read. Zero is the empty set.
 using Holders = std::uint64_t;
 
-/// The algebra of `Holders`. With up to 64 replicas a set is its own bit mask. With more it is the
-/// address of a shared, immutable mask, so that runs stay small and equal sets stay equal words.
+/// The algebra of `Holders`. With up to 64 replicas a set is its own bit mask. With more it is
+/// wide: a packed list of up to five ids or, for a larger set, the address of a shared, immutable
+/// mask. So runs stay small, cost follows the holders present, and equal sets are equal words.
 /// One `HolderSets` can read the sets of another.
 class HolderSets {
  public:
@@ -32,62 +32,78 @@ class HolderSets {
     set_wide(is_wide);
   }
 
-  [[nodiscard]] std::span<const std::uint64_t> words(const Holders& set) const {
-    if (!is_wide_) return {&set, 1};
-    return set == 0 ? std::span<const std::uint64_t>() : *std::bit_cast<const Mask*>(set);
-  }
-
   [[nodiscard]] bool contains(Holders set, ReplicaId id) const {
-    if (is_wide_ && set != 0) set = words(set)[id / 64];
-    return (set >> (id % 64) & 1) != 0;
+    if (is_wide_ && is_list(set)) {
+      for (set >>= 1; set != 0; set >>= kIdBits) {
+        if ((set & kIdMask) == id + 1) return true;
+      }
+      return false;
+    }
+    return ((is_wide_ ? shared(set)[id / 64] : set) & bit(id)) != 0;
   }
 
   /// Calls `see(id)` in ascending order.
   template <class See>
   void for_each(Holders set, See see) const {
     if (!is_wide_) [[likely]] {
-      for (; set != 0; set &= set - 1) see(static_cast<ReplicaId>(std::countr_zero(set)));
-      return;
-    }
-    ReplicaId base = 0;
-    for (std::uint64_t word : words(set)) {
-      for (; word != 0; word &= word - 1)
-        see(base + static_cast<ReplicaId>(std::countr_zero(word)));
-      base += 64;
+      for_each_bit(set, 0, see);
+    } else if (is_list(set)) {
+      for (set >>= 1; set != 0; set >>= kIdBits) see(static_cast<ReplicaId>(set & kIdMask) - 1);
+    } else {
+      for (ReplicaId i = 0; i < std::tuple_size_v<Mask>; ++i)
+        for_each_bit(shared(set)[i], 64 * i, see);
     }
   }
 
-  Holders only(ReplicaId id) { return is_wide_ ? with(0, id) : bit(id); }
-  Holders with(Holders set, ReplicaId id) {
-    return is_wide_ ? changed(set, id, true) : set | bit(id);
+  [[nodiscard]] Holders only(ReplicaId id) const {
+    return is_wide_ ? (id + Holders{1}) << 1 | 1 : bit(id);
   }
+  Holders with(Holders set, ReplicaId id) { return united(set, only(id)); }
   Holders without(Holders set, ReplicaId id) {
-    return is_wide_ ? changed(set, id, false) : set & ~bit(id);
+    return is_wide_ ? combined(set, only(id), Keep::first_only) : set & ~bit(id);
   }
   Holders common(Holders a, Holders b) {
-    return is_wide_ && a != b ? combined(a, b, false) : a & b;
+    return is_wide_ && a != b ? combined(a, b, Keep::both) : a & b;
   }
   Holders united(Holders a, Holders b) {
-    return is_wide_ && a != b && a != 0 && b != 0 ? combined(a, b, true) : a | b;
+    return is_wide_ && a != b && a != 0 && b != 0 ? combined(a, b, Keep::either) : a | b;
   }
 
-  /// The wide set with these words.
-  Holders intern(const Mask& mask);
+  /// Whether a wide set can gain or lose a member without a mask being made.
+  static bool is_short(Holders set) {
+    return is_list(set) && set >> (kIdBits * (kListLength - 1) + 1) == 0;
+  }
 
-  /// How many wide sets are stored.
+  /// The wide set with these members.
+  Holders widened(const Mask& mask);
+
+  /// How many masks are stored.
   [[nodiscard]] std::size_t size() const { return masks_.size(); }
-  /// Frees the wide sets that are not in `used`.
+  /// Frees the masks that are not in `used`.
   void keep_only(const std::unordered_set<Holders>& used);
 
  private:
+  // A list has its lowest bit set, which no address has. Above that is each id plus one, ascending.
+  static constexpr int kIdBits = 11;
+  static constexpr Holders kIdMask = (1U << kIdBits) - 1;
+  static constexpr int kListLength = 5;
+
+  enum class Keep : std::uint8_t { either, both, first_only };
   struct Hash {
     std::size_t operator()(const Mask& mask) const;
   };
 
+  static bool is_list(Holders set) { return (set & 1) != 0 || set == 0; }
+  static const Mask& shared(Holders set) { return *std::bit_cast<const Mask*>(set); }
   static Holders bit(ReplicaId id) { return Holders{1} << (id % 64); }
+  template <class See>
+  static void for_each_bit(std::uint64_t word, ReplicaId base, See& see) {
+    for (; word != 0; word &= word - 1) see(base + static_cast<ReplicaId>(std::countr_zero(word)));
+  }
+
   [[nodiscard]] Mask mask_of(Holders set) const;
-  Holders changed(Holders set, ReplicaId id, bool member);
-  Holders combined(Holders a, Holders b, bool unite);
+  Holders intern(const Mask& mask);
+  Holders combined(Holders a, Holders b, Keep keep);
 
   bool is_wide_ = false;
   std::pmr::unordered_set<Mask, Hash> masks_;

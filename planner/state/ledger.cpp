@@ -16,10 +16,10 @@ Holders Ledger::changed(Holders set, const Change& change) {
 void Ledger::apply(std::span<const Change> changes) {
   RunMap& map = state_.holders;
   const bool is_wide = state_.sets.is_wide();
-  if (!is_wide && changes.size() == 1 && changes[0].kind != Change::restore) {
+  if (changes.size() == 1 && changes[0].kind != Change::restore) {
     return apply(changes[0].box, changes[0].kind, changes[0].replica);
   }
-  if (is_wide && state_.sets.size() > sets_before_freeing_) free_unused_sets();
+  if (is_wide) free_unused_sets();
 
   // Once all boxes are cut no run moves, and only making a wide set can still fail.
   std::vector<std::pair<Holders*, Holders>> before;
@@ -42,13 +42,18 @@ void Ledger::apply(std::span<const Change> changes) {
   tidy();
 }
 
+void Ledger::apply_wide(const Change& change) {
+  free_unused_sets();
+  change_wide_sets(state_.holders, change.box, [&](Holders set) { return changed(set, change); });
+}
+
 void Ledger::widen() {
   RunMap wide(state_.shape.rank(), std::pmr::new_delete_resource());
   std::vector<Change> wide_undo = undo;
-  for (Change& change : wide_undo) change.holders = state_.sets.intern({change.holders});
+  for (Change& change : wide_undo) change.holders = state_.sets.widened({change.holders});
   if (!state_.shape.whole().empty()) {
     state_.holders.visit(state_.shape.whole(), [&](const Box& cell, Holders set) {
-      wide.assign(cell, state_.sets.intern({set}));
+      wide.assign(cell, state_.sets.widened({set}));
     });
   }
   state_.holders = std::move(wide);
@@ -57,6 +62,7 @@ void Ledger::widen() {
 }
 
 void Ledger::free_unused_sets() {
+  if (state_.sets.size() <= sets_before_freeing_) return;
   std::unordered_set<Holders> used;
   std::size_t runs = 0;
   state_.holders.visit(state_.shape.whole(), [&](const Box& /*cell*/, Holders set) {

@@ -28,7 +28,7 @@ class Ledger {
   explicit Ledger(State& state) : state_(state) {}
 
   void apply(const Box& box, Change::Kind kind, ReplicaId replica) {
-    if (state_.sets.is_wide()) return apply(std::array{Change{box, kind, replica}});
+    if (state_.sets.is_wide() && kind != Change::own) return apply_wide({box, kind, replica});
     const Holders bit = state_.sets.only(replica);
     state_.holders.update(box, kind == Change::own ? 0 : ~bit, kind == Change::lose ? 0 : bit);
   }
@@ -41,6 +41,7 @@ class Ledger {
   std::vector<Change> undo;
 
  private:
+  void apply_wide(const Change& change);
   Holders changed(Holders set, const Change& change);
   void free_unused_sets();
 

@@ -33,15 +33,15 @@ class Pass {
 
   // Changes the values and merges runs. All axes but the fastest have been cut.
   template <std::size_t AxesBelow>
-  void apply(Node& root, std::size_t axis, Value keep, Value add) noexcept {
+  void apply(Node& root, std::size_t axis, auto edit) noexcept {
     on_leaves<true>(root, axis, [&](Node& leaf, Index start, Range part) {
       if constexpr (AxesBelow == 0) {
-        splice(leaf, start, part, keep, add);
+        splice(leaf, start, part, edit);
       } else {
         Run<Node>* const first = leaf.find<Node>(part.begin);
         Run<Node>* last = first;
         for (;; ++last) {
-          apply<AxesBelow - 1>(last->value, axis + 1, keep, add);
+          apply<AxesBelow - 1>(last->value, axis + 1, edit);
           if (last->end >= part.end) break;
         }
         merge_slabs(leaf, first, last);
@@ -111,7 +111,7 @@ class Pass {
   }
 
   // Cuts, changes and merges the runs of a leaf in one sweep, with no branch on their values.
-  static void splice(Node& leaf, Index start, Range part, Value keep, Value add) noexcept {
+  static void splice(Node& leaf, Index start, Range part, auto edit) noexcept {
     Run<Value>* const runs = leaf.runs<Value>();
     Run<Value>* const stop = runs + leaf.size;
     Run<Value>* const first = leaf.find<Value>(part.begin);
@@ -120,8 +120,8 @@ class Pass {
     Run<Value> run = *first;
     const bool leftmost = first == runs;
     const bool has_head = (leftmost ? start : first[-1].end) < part.begin;
-    const Value first_changed = (run.value & keep) | add;
-    Value previous = has_head ? run.value : leftmost ? ~first_changed : first[-1].value;
+    Value changed = edit(run.value);
+    Value previous = has_head ? run.value : leftmost ? ~changed : first[-1].value;
     *first = {part.begin, run.value};
     Run<Value>* out = first + has_head;
     const auto push = [&](Index end, Value value) {
@@ -131,12 +131,13 @@ class Pass {
     Run<Value>* rest = first + 1;
     while (run.end < part.end) {
       const Run<Value> next = *rest++;
-      push(run.end, (run.value & keep) | add);
+      push(run.end, changed);
       run = next;
+      changed = edit(run.value);
     }
 
     // The last run's changed part and its tail are placed once the rest has moved out of the way.
-    const Value changed = (run.value & keep) | add;
+
     const bool has_tail = run.end > part.end && run.value != changed;
     out -= changed == previous;
     const bool joins_next = !has_tail && rest != stop && rest->value == changed;
@@ -173,11 +174,11 @@ class Pass {
   bool& needs_repair_;
 };
 
-void apply(Pass& pass, Node& root, Value keep, Value add) noexcept {
+void apply(Pass& pass, Node& root, auto edit) noexcept {
   switch (root.axes_below) {
-    case 0: return pass.apply<0>(root, 0, keep, add);
-    case 1: return pass.apply<1>(root, 0, keep, add);
-    default: return pass.apply<2>(root, 0, keep, add);
+    case 0: return pass.apply<0>(root, 0, edit);
+    case 1: return pass.apply<1>(root, 0, edit);
+    default: return pass.apply<2>(root, 0, edit);
   }
 }
 
@@ -217,16 +218,26 @@ void RunMap::cut_axes(const Box& box, std::size_t axes) {
   }
 }
 
-void RunMap::update(const Box& box, Value keep, Value add) {
+void RunMap::prepare(const Box& box) {
   if (root_.axes_below > 0) cut_axes(box, root_.axes_below);
   if (needs_repair_) repair();
+}
+
+void RunMap::update(const Box& box, Value keep, Value add) {
+  prepare(box);
   Pass pass(memory_, box, needs_repair_);
-  apply(pass, root_, keep, add);
+  apply(pass, root_, [=](Value value) { return (value & keep) | add; });
+}
+
+void RunMap::transform(const Box& box, const std::function<Value(Value)>& change) {
+  prepare(box);
+  Pass pass(memory_, box, needs_repair_);
+  apply(pass, root_, std::cref(change));
 }
 
 void RunMap::tidy(const Box& box) noexcept {
   Pass pass(memory_, box, needs_repair_);
-  apply(pass, root_, ~Value{0}, 0);
+  apply(pass, root_, std::identity{});
 }
 
 }  // namespace copyplan::detail

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <functional>
 #include <memory_resource>
 
 #include "copyplan/planner/range.hpp"
@@ -25,6 +26,7 @@ struct Node {
   std::uint16_t capacity;
   std::uint8_t axes_below;  // How many faster axes are nested in this one.
   bool is_branch;           // Its runs hold parts of this axis; a leaf's hold the next axis.
+  mutable std::uint8_t differing_part;  // Of a branch: where it last differed from another node.
 
   /// Whether its runs hold values. All other runs hold nodes.
   [[nodiscard]] bool is_flat() const { return axes_below == 0 && !is_branch; }
@@ -95,8 +97,12 @@ class RunMap {
   void update(const Box& box, Value keep, Value add);
   void assign(const Box& box, Value value) { update(box, 0, value); }
 
-  // Any other change takes three steps: `cut` its boxes, which may throw but changes no value;
-  // change values through `edit`; and `tidy` the boxes, which merges runs again.
+  /// The same for a function of the values, which must not throw.
+  void transform(const Box& box, const std::function<Value(Value)>& change);
+
+  // Several changes that must all be made, or none, take three steps: `cut` its boxes, which may
+  // throw but changes no value; change values through `edit`; and `tidy` the boxes, which merges
+  // runs again.
   void cut(const Box& box) { cut_axes(box, root_.axes_below + 1U); }
   void tidy(const Box& box) noexcept;
   template <class Change>
@@ -164,6 +170,7 @@ class RunMap {
   }
 
   void cut_axes(const Box& box, std::size_t axes);
+  void prepare(const Box& box);
   void repair();
 
   Node root_;

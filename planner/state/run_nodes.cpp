@@ -1,6 +1,7 @@
 #include "state/run_nodes.hpp"
 
 #include <cstring>
+#include <optional>
 #include <span>
 
 namespace copyplan::detail {
@@ -34,25 +35,46 @@ void append(Node& to, const Node& from, std::size_t first, std::size_t count) {
 bool same(Value a, Value b) { return a == b; }
 bool same(const Node& a, const Node& b) { return RunNodes::equal(a, b); }
 
-// The leaf runs of two trees need not line up, so each step finds its place in both anew.
+const Node& leaf_at(const Node* node, Index at) {
+  while (node->is_branch) node = &node->find<Node>(at)->value;
+  return *node;
+}
+
+// Where two trees first differ, from `at` up to `end`. Their leaves need not line up.
 template <class Held>
-bool same_everywhere(const Node& a, const Node& b) {
-  const auto leaf_at = [](const Node* node, Index at) -> const Node& {
-    while (node->is_branch) node = &node->find<Node>(at)->value;
-    return *node;
-  };
-  for (Index at = 0; at < kAxisEnd;) {
+std::optional<Index> find_difference(const Node& a, const Node& b, Index at, Index end) {
+  while (at < end) {
     const Node& leaf_a = leaf_at(&a, at);
     const Node& leaf_b = leaf_at(&b, at);
-    const Index stop = std::min(end_of(leaf_a), end_of(leaf_b));
+    const Index stop = std::min({end_of(leaf_a), end_of(leaf_b), end});
     for (auto *x = leaf_a.find<Held>(at), *y = leaf_b.find<Held>(at); at < stop;) {
-      if (!same(x->value, y->value)) return false;
+      if (!same(x->value, y->value)) return at;
       at = std::min(x->end, y->end);
       x += x->end == at;
       y += y->end == at;
     }
   }
-  return true;
+  return std::nullopt;
+}
+
+// Neighbouring slabs are compared after every change, and mostly still differ where they did.
+template <class Held>
+bool same_everywhere(const Node& a, const Node& b) {
+  Index hint = 0;
+  for (const Node* node = &b; node->is_branch;) {
+    const Run<Node>* const part =
+        node->runs<Node>() + std::min<int>(node->differing_part, node->size - 1);
+    if (part != node->runs<Node>()) hint = part[-1].end;
+    node = &part->value;
+  }
+  std::optional<Index> found = find_difference<Held>(a, b, hint, kAxisEnd);
+  if (!found) found = find_difference<Held>(a, b, 0, hint);
+  for (const Node* node = &b; found && node->is_branch;) {
+    const Run<Node>* const part = node->find<Node>(*found);
+    node->differing_part = static_cast<std::uint8_t>(part - node->runs<Node>());
+    node = &part->value;
+  }
+  return !found;
 }
 
 }  // namespace
@@ -76,7 +98,7 @@ void RunNodes::destroy(const Node& node) noexcept {
 }
 
 Node RunNodes::blank(std::size_t axes_below) {
-  Node node = allocate({nullptr, 0, 0, static_cast<std::uint8_t>(axes_below), false}, 1);
+  Node node = allocate({nullptr, 0, 0, static_cast<std::uint8_t>(axes_below), false, 0}, 1);
   try {
     if (axes_below == 0) {
       *node.runs<Value>() = {kAxisEnd, 0};
@@ -179,7 +201,7 @@ void RunNodes::settle_parts(Node& branch, std::size_t first, std::size_t last, b
 
 void RunNodes::settle_root(Node& root) {
   while (root.size > kMaxRuns) {
-    Node branch = allocate({nullptr, 0, 0, root.axes_below, true}, 2);
+    Node branch = allocate({nullptr, 0, 0, root.axes_below, true, 0}, 2);
     branch.runs<Node>()[branch.size++] = {kAxisEnd, root};
     root = branch;
     settle_parts(root, 0, 0, false);

@@ -51,16 +51,25 @@ struct State {
   std::vector<Slot> slots;
   HolderSets sets;
   RunMap holders;
+  bool is_recording = false;
   std::uintptr_t identity = 0;  // Tells directories apart; zero for a stateless plan.
   std::uint64_t epoch = 0;      // Rises whenever a replica may have lost elements.
 };
 
-/// Adds a replica to the set that a run map holds over a box. Not all or nothing.
+/// Changes the wide sets of a box: all of them or, on failure, none.
+template <class Change>
+void change_wide_sets(RunMap& map, const Box& box, const Change& change) {
+  // Only making a mask can fail, so a trial makes them all first.
+  map.visit(box, [&](const Box& /*cell*/, Holders set) {
+    if (!HolderSets::is_short(set)) change(set);
+  });
+  map.transform(box, std::cref(change));
+}
+
+/// Adds a replica to the sets that a run map holds over a box.
 inline void add_holder(RunMap& map, HolderSets& sets, const Box& box, ReplicaId id) {
   if (!sets.is_wide()) return map.update(box, ~Holders{0}, sets.only(id));
-  map.cut(box);
-  map.edit(box, [&](Holders& set) { set = sets.with(set, id); });
-  map.tidy(box);
+  change_wide_sets(map, box, [&](Holders set) { return sets.with(set, id); });
 }
 
 inline void check_replica_count(std::size_t count) {

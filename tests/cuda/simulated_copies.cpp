@@ -128,10 +128,7 @@ cudaError_t launch_fill(const FillJob& job, unsigned blocks, cudaStream_t stream
 
 }  // namespace copyplan::cuda
 
-using namespace copyplan::simulated;  // NOLINT(google-build-using-namespace)
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-named-parameter,
-// readability-non-const-parameter)
+using namespace copyplan::simulated;
 
 cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpyKind,
                             cudaStream_t stream) {
@@ -208,6 +205,3 @@ cudaError_t cudaMemcpy3DBatchAsync(size_t count, cudaMemcpy3DBatchOp* operations
 }
 
 #endif
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-named-parameter,
-// readability-non-const-parameter)

@@ -196,7 +196,7 @@ void mark_as_pool(const void* data) {
 
 }  // namespace copyplan::simulated
 
-using namespace copyplan::simulated;  // NOLINT(google-build-using-namespace)
+using namespace copyplan::simulated;
 
 // A runtime function whose body sees the state as `s`, and succeeds unless it returns.
 #define SIMULATE(can_fail, ...)                                        \
@@ -204,9 +204,6 @@ using namespace copyplan::simulated;  // NOLINT(google-build-using-namespace)
     __VA_ARGS__;                                                       \
     return cudaSuccess;                                                \
   })
-
-// NOLINTBEGIN(readability-inconsistent-declaration-parameter-name, readability-named-parameter,
-// cppcoreguidelines-owning-memory)
 
 const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorInsufficientDriver ? "no driver" : "a simulated error";
@@ -335,6 +332,3 @@ cudaError_t cudaGraphLaunch(cudaGraphExec_t ready, cudaStream_t stream) {
 }
 cudaError_t cudaGraphExecDestroy(cudaGraphExec_t) { return cudaSuccess; }
 cudaError_t cudaGraphDestroy(cudaGraph_t graph) { SIMULATE(false, delete graph); }
-
-// NOLINTEND(readability-inconsistent-declaration-parameter-name, readability-named-parameter,
-// cppcoreguidelines-owning-memory)

@@ -8,7 +8,6 @@
 #include "cuda/simulated.hpp"
 #include "mock/queues.hpp"
 
-// NOLINTBEGIN(readability-identifier-naming): CUDA names what its handles point to.
 struct CUgraph_st {
   std::vector<std::function<void()>> work;
 };
@@ -22,7 +21,6 @@ struct CUevent_st {
   int device = 0;
   copyplan::Fence fence;
 };
-// NOLINTEND(readability-identifier-naming)
 
 namespace copyplan::simulated {
 

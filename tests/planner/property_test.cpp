@@ -2,7 +2,7 @@
 
 #include "copyplan/planner.hpp"
 #include "copyplan/testing/generate.hpp"
-#include "copyplan/testing/model.hpp"
+
 #include "support/allocations.hpp"
 #include "support/checks.hpp"
 
@@ -47,7 +47,7 @@ TEST_CASE("every schedule is safe, the same without a directory, and committed a
           const std::vector<Replica> replicas = model.snapshot();
           plan_stateless(planner, {scenario.shape, scenario.topology, replicas}, step, stateless);
           CHECK((stateless == schedule));
-          testing::apply(model, step, schedule);
+          apply(model, step, schedule);
           copies += schedule.size();
         });
     CHECK(same_holdings(outcome.directory, model.snapshot()));

@@ -7,8 +7,6 @@
 #include <new>
 #include <utility>
 
-// NOLINTBEGIN(cppcoreguidelines-no-malloc, cppcoreguidelines-avoid-non-const-global-variables)
-
 namespace {
 
 constexpr std::uint64_t kNever = ~std::uint64_t{0};
@@ -74,5 +72,3 @@ Failure::Failure(std::uint64_t successes, bool for_good) : at_(made + successes)
 Failure::~Failure() { first_failure = kNever; }
 
 }  // namespace copyplan::allocations
-
-// NOLINTEND(cppcoreguidelines-no-malloc, cppcoreguidelines-avoid-non-const-global-variables)

@@ -8,7 +8,7 @@
 #include "copyplan/backends/transfer.hpp"
 #include "copyplan/planner/error.hpp"
 
-struct CUstream_st;  // NOLINT(readability-identifier-naming): what cudaStream_t points to.
+struct CUstream_st;
 
 namespace copyplan {
 

@@ -25,6 +25,9 @@ Scenario read_scenario(const std::filesystem::path& file, const Overrides& overr
 /// Writes a file that reads back as the same scenario. Replicas without a name get one.
 void write_scenario(const Scenario& scenario, std::ostream& out);
 
+/// Writes an object with just the `links` of a scenario.
+void write_links(std::span<const Link> links, std::ostream& out);
+
 /// All of a file or stream, of at most `kMaxFileBytes`.
 std::string read_text(const std::filesystem::path& file);
 std::string read_text(std::istream& in, std::string_view source);

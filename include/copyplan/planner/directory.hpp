@@ -15,6 +15,8 @@ namespace detail {
 struct State;
 }
 
+struct Scenario;
+
 /// Who holds what of one array, once all committed work has finished.
 ///
 /// Plan, commit, then move the bytes. Const calls, planning included, may run on several threads at
@@ -69,12 +71,18 @@ class Directory {
   [[nodiscard]] RangeSet stale(ReplicaId replica) const;
   /// What a replica holds, as disjoint boxes, in any number of dimensions.
   [[nodiscard]] std::vector<Box> valid_boxes(ReplicaId replica) const;
-  /// All replicas by id, with what they hold now. A dropped one has an empty window.
-  [[nodiscard]] std::vector<Replica> snapshot() const;
+  /// All replicas by id, with what they hold of a box, by default the whole array. A dropped one
+  /// has an empty window.
+  [[nodiscard]] std::vector<Replica> snapshot(const Box& within = {}) const;
 
   /// Cuts a box into cells with constant holders, and shows each with its holders.
   using CellVisitor = std::function<void(const Box& cell, std::span<const ReplicaId> holders)>;
   void for_each_cell(const Box& box, const CellVisitor& see) const;
+
+  /// From now on, keeps all that changes the directory as the steps of a scenario. It replays to
+  /// the same schedules, if each was committed before the next was planned.
+  void start_recording();
+  [[nodiscard]] Scenario recording() const;
 
  private:
   friend class Planner;

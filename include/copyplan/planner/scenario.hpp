@@ -15,7 +15,12 @@ struct Step {
   std::vector<Request> requests;
   bool together = false;
   Options options{};
+  /// With this, the step's one request discards nothing, and then its replica is defined anew.
+  std::shared_ptr<const Replica> placed{};
 };
+
+/// The step that gives a replica another memory, window, pitch and contents. It keeps its name.
+Step place_step(ReplicaId id, Replica replica);
 
 /// An array, its replicas and a list of steps: what a scenario file holds.
 struct Scenario {
@@ -31,6 +36,9 @@ Directory initial_directory(const Scenario& scenario);
 
 void plan_step(Planner& planner, const Directory& directory, const Step& step, Schedule& out);
 
+/// Changes a directory as a step does whose schedule, one of your own, is safe.
+void apply(Directory& directory, const Step& step, const Schedule& schedule);
+
 struct Refusal {
   std::size_t step;
   Error error;
@@ -45,7 +53,10 @@ struct Outcome {
 using StepVisitor =
     std::function<void(std::size_t step, const Directory& before, const Schedule& schedule)>;
 
-/// Plans and commits the steps in order, until one is refused.
-Outcome play(const Scenario& scenario, const StepVisitor& see);
+/// A planner of your own. It refuses a step by throwing `Error`.
+using PlanFunction = std::function<Schedule(const Directory& before, const Step& step)>;
+
+/// Plans and commits the steps in order, until one is refused. By default our planner plans them.
+Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunction& plan = {});
 
 }  // namespace copyplan

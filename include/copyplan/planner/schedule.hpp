@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <vector>
 
@@ -11,6 +12,8 @@ namespace copyplan {
 namespace detail {
 struct ScheduleAccess;
 }
+
+struct Step;
 
 /// No schedule holds more copies.
 inline constexpr std::uint64_t kMaxCopies = std::uint64_t{1} << 24;
@@ -75,6 +78,7 @@ class Schedule {
     ReplicaId replica = 0;
     bool fills_ranges = false;  // The copies give `replica` all of `ranges`, and nothing else.
     std::vector<Box> ranges;
+    std::shared_ptr<const Step> step;  // Only while the directory records.
   };
 
   std::vector<Copy> copies_;

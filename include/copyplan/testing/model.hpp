@@ -11,9 +11,6 @@
 
 namespace copyplan::testing {
 
-/// A planner of your own. It refuses a step by throwing `Error`.
-using PlanFunction = std::function<Schedule(const Directory& before, const Step& step)>;
-
 struct RunOptions {
   std::span<const std::byte> data{};  ///< The array's first contents, dense; by default random.
   PlanFunction plan{};                ///< By default ours.
@@ -40,8 +37,5 @@ struct RunReport {
 /// Besides the replicas it takes twice the array's size on the host. The backend must link `host`
 /// with each of the scenario's memories, both ways.
 RunReport run(const Scenario& scenario, Backend& backend, const RunOptions& options = {});
-
-/// Changes a directory as a step does whose schedule, one of your own, is safe.
-void apply(Directory& directory, const Step& step, const Schedule& schedule);
 
 }  // namespace copyplan::testing

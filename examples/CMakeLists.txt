@@ -1,0 +1,9 @@
+# copyplan_example(NAME SOURCES ... LINK ...): built and run by the tests.
+function(copyplan_example name)
+  copyplan_program(example_${name} ${ARGN})
+  add_test(NAME example_${name} COMMAND example_${name})
+endfunction()
+
+copyplan_example(plan SOURCES plan.cpp LINK copyplan::planner)
+set_tests_properties(example_plan PROPERTIES
+  PASS_REGULAR_EXPRESSION "^a -> cpu: .200, 400., 800 bytes\n$")

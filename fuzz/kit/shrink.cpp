@@ -1,0 +1,194 @@
+#include "copyplan/testing/generate.hpp"
+
+#include <bit>
+
+namespace copyplan::testing {
+namespace {
+
+std::vector<Box> members(const Ranges& ranges) {
+  std::vector<Box> boxes;
+  ranges.for_each([&](const Box& box) { boxes.push_back(box); });
+  return boxes;
+}
+
+void for_each_replica(Scenario& scenario, const std::function<void(Replica&)>& change) {
+  for (Replica& replica : scenario.replicas) change(replica);
+  for (Step& step : scenario.steps) {
+    if (!step.placed) continue;
+    Replica replica = *step.placed;
+    change(replica);
+    step.placed = std::make_shared<Replica>(replica);
+  }
+}
+
+void for_each_list(Scenario& scenario, const std::function<void(Ranges&)>& change) {
+  for_each_replica(scenario, [&](Replica& replica) { change(replica.valid); });
+  for (Step& step : scenario.steps) {
+    for (Request& request : step.requests) change(request.ranges);
+    change(step.options.keep);
+  }
+}
+
+Shape reshaped(const Box& whole, Index element_bytes) {
+  std::vector<Index> extents;
+  for (std::size_t axis = 0; axis < whole.rank(); ++axis) extents.push_back(whole[axis].end);
+  return {extents, element_bytes};
+}
+
+// Takes a slice out of the array, and moves all that lies behind it forward.
+void remove_slice(Scenario& scenario, std::size_t axis, Range slice) {
+  const auto moved = [&](Box box) {
+    for (Index* at : {&box[axis].begin, &box[axis].end}) {
+      if (box.rank() > 0) *at -= intersection(slice, Range{0, *at}).size();
+    }
+    return box;
+  };
+  scenario.shape = reshaped(moved(scenario.shape.whole()), scenario.shape.element_bytes());
+  for_each_replica(scenario, [&](Replica& replica) { replica.window = moved(replica.window); });
+  for_each_list(scenario, [&](Ranges& list) {
+    std::vector<Box> boxes = members(list);
+    std::ranges::transform(boxes, boxes.begin(), moved);
+    list = boxes;
+  });
+}
+
+void remove_replica(Scenario& scenario, ReplicaId id) {
+  scenario.replicas.erase(scenario.replicas.begin() + id);
+  for (Step& step : scenario.steps) {
+    std::erase_if(step.requests, [&](const Request& request) {
+      return request.replica == id || (request.op == Operation::evict && request.to == id);
+    });
+    for (Request& request : step.requests) {
+      request.replica -= request.replica > id;
+      request.to -= request.to > id;
+    }
+  }
+  std::erase_if(scenario.steps, [](const Step& step) { return step.requests.empty(); });
+}
+
+class Shrinker {
+ public:
+  Shrinker(Scenario scenario, const std::function<bool(const Scenario&)>& fails)
+      : best_(std::move(scenario)), fails_(fails) {}
+
+  Scenario run() {
+    while (std::exchange(has_shrunk_, false)) {
+      shrink_steps();
+      for (auto id = static_cast<ReplicaId>(best_.replicas.size()); id-- > 0;) {
+        attempt([&](Scenario& s) { remove_replica(s, id); });
+      }
+      shrink_lists();
+      shrink_options();
+      shrink_layout();
+      shrink_coordinates();
+    }
+    return std::move(best_);
+  }
+
+ private:
+  // Keeps a change, which must simplify, if the scenario stays valid and still fails.
+  bool attempt(const std::function<void(Scenario&)>& change) {
+    Scenario trial = best_;
+    try {
+      change(trial);
+      play(trial, [](auto&&...) {});
+    } catch (const Error&) {
+      return false;
+    }
+    if (!fails_(trial)) return false;
+    best_ = std::move(trial);
+    return has_shrunk_ = true;
+  }
+
+  // Tries to remove stretches of `count` things, from the back, in halving lengths.
+  void remove_stretches(Index count, const std::function<void(Scenario&, Range)>& remove) {
+    constexpr Index kMostTries = 256;  // For each length; a later round goes on.
+    for (Index length = std::bit_floor(count); length > 0; length /= 2) {
+      for (Index end = count, tries = 0; end >= length && tries < kMostTries;
+           end -= length, ++tries) {
+        if (attempt([&](Scenario& s) { remove(s, {end - length, end}); })) count -= length;
+      }
+    }
+  }
+
+  template <class List>
+  static void erase(List& list, Range stretch) {
+    list.erase(list.begin() + static_cast<std::ptrdiff_t>(stretch.begin),
+               list.begin() + static_cast<std::ptrdiff_t>(stretch.end));
+  }
+
+  void shrink_steps() {
+    remove_stretches(best_.steps.size(), [](Scenario& s, Range gone) { erase(s.steps, gone); });
+    for (std::size_t i = 0; i < best_.steps.size(); ++i) {
+      if (!best_.steps[i].together) continue;
+      remove_stretches(best_.steps[i].requests.size(),
+                       [&](Scenario& s, Range gone) { erase(s.steps[i].requests, gone); });
+      attempt([&](Scenario& s) { s.steps[i].together = false; });
+    }
+  }
+
+  void shrink_lists() {
+    std::vector<std::size_t> sizes;
+    for_each_list(best_, [&](Ranges& list) { sizes.push_back(members(list).size()); });
+    for (std::size_t target = 0; target < sizes.size(); ++target) {
+      remove_stretches(sizes[target], [&](Scenario& s, Range gone) {
+        for_each_list(s, [&, index = std::size_t{0}](Ranges& list) mutable {
+          if (index++ != target) return;
+          std::vector<Box> boxes = members(list);
+          erase(boxes, gone);
+          list = boxes;
+        });
+      });
+    }
+  }
+
+  void shrink_options() {
+    for (std::size_t i = 0; i < best_.steps.size(); ++i) {
+      const auto reset = [&](auto... member) {
+        ((best_.steps[i].options.*member != Options{}.*member &&
+          attempt([&](Scenario& s) { s.steps[i].options.*member = Options{}.*member; })),
+         ...);
+      };
+      reset(&Options::goal, &Options::max_ranges, &Options::max_copies, &Options::max_copy_bytes,
+            &Options::overflow, &Options::overfetch, &Options::uninitialized);
+    }
+  }
+
+  void shrink_layout() {
+    if (!best_.topology.is_default()) attempt([](Scenario& s) { s.topology = Topology(); });
+    remove_stretches(best_.topology.links().size(), [](Scenario& s, Range gone) {
+      std::vector<Link> links = s.topology.links();
+      erase(links, gone);
+      s.topology = Topology(links);
+    });
+    if (best_.shape.element_bytes() > 1)
+      attempt([](Scenario& s) { s.shape = reshaped(s.shape.whole(), 1); });
+    for (std::size_t i = 0; i < best_.replicas.size(); ++i) {
+      if (best_.replicas[i].pitch != Pitch{})
+        attempt([&](Scenario& s) { s.replicas[i].pitch = {}; });
+      if (best_.replicas[i].window.rank() > 0)
+        attempt([&](Scenario& s) { s.replicas[i].window = {}; });
+    }
+  }
+
+  void shrink_coordinates() {
+    for (std::size_t axis = 0; axis < best_.shape.rank(); ++axis) {
+      remove_stretches(best_.shape.whole()[axis].end,
+                       [&](Scenario& s, Range gone) { remove_slice(s, axis, gone); });
+    }
+  }
+
+  Scenario best_;
+  const std::function<bool(const Scenario&)>& fails_;
+  bool has_shrunk_ = true;
+};
+
+}  // namespace
+
+Scenario shrink(Scenario scenario, const std::function<bool(const Scenario&)>& fails) {
+  if (!fails(scenario))
+    throw Error(ErrorCode::invalid_argument, "the scenario to shrink does not fail");
+  return Shrinker(std::move(scenario), fails).run();
+}
+
+}  // namespace copyplan::testing

@@ -1,0 +1,82 @@
+#include "recorder.hpp"
+
+#include "copyplan/detail/fail.hpp"
+
+namespace copyplan::detail {
+namespace {
+
+Ranges owned(const Ranges& ranges) {
+  std::vector<Box> boxes;
+  ranges.for_each([&](const Box& box) {
+    if (!box.empty()) boxes.push_back(box);
+  });
+  return boxes;
+}
+
+}  // namespace
+
+std::shared_ptr<const Step> own_step(std::span<const Request> requests, bool together,
+                                     const Options& options) {
+  const auto step =
+      std::make_shared<Step>(Step{{requests.begin(), requests.end()}, together, options});
+  for (Request& request : step->requests) request.ranges = owned(request.ranges);
+  step->options.keep = owned(options.keep);
+  return step;
+}
+
+Recorder::Recorder(const Directory& directory)
+    : scenario_{"", directory.shape(), directory.topology(), directory.snapshot(), {}} {}
+
+template <class Change>
+void Recorder::note(Change change) noexcept {
+  try {
+    if (is_whole_) change();
+  } catch (const std::exception&) {
+    is_whole_ = false;
+  }
+}
+
+Replica Recorder::absent() const {
+  Replica replica{.window = scenario_.shape.whole()};
+  replica.window[0].end = 0;
+  return replica;
+}
+
+void Recorder::note_commit(const Directory& directory, const Step* step) noexcept {
+  step != nullptr ? note([&] { scenario_.steps.push_back(*step); }) : note_all_replicas(directory);
+}
+
+void Recorder::note_request(ReplicaId replica, const Ranges& ranges, Operation op) noexcept {
+  note([&] { scenario_.steps.push_back({{{replica, owned(ranges), op}}}); });
+}
+
+void Recorder::note_replica(const Directory& directory, ReplicaId id) noexcept {
+  note([&] {
+    const Layout& layout = directory.layout(id);
+    Replica replica{directory.name(id), directory.memory(id), layout.window(),
+                    directory.valid_boxes(id), layout.pitch()};
+    if (id == scenario_.replicas.size()) {
+      if (scenario_.steps.empty()) return scenario_.replicas.push_back(replica);
+      scenario_.replicas.push_back(absent());
+      scenario_.replicas.back().name = replica.name;
+    }
+    scenario_.steps.push_back(place_step(id, std::move(replica)));
+  });
+}
+
+void Recorder::note_all_replicas(const Directory& directory) noexcept {
+  note([&] {
+    for (const ReplicaId id : directory.replicas()) note_replica(directory, id);
+  });
+}
+
+void Recorder::note_drop(ReplicaId id) noexcept {
+  note([&] { scenario_.steps.push_back(place_step(id, absent())); });
+}
+
+const Scenario& Recorder::scenario() const {
+  if (!is_whole_) fail(ErrorCode::out_of_memory, "memory ran out while recording");
+  return scenario_;
+}
+
+}  // namespace copyplan::detail
