@@ -28,3 +28,5 @@ if(COPYPLAN_HAS_CUDA)
   target_link_libraries(copyplan_cuda PUBLIC copyplan::backend CUDA::cudart_static PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_definitions(copyplan_cuda INTERFACE COPYPLAN_HAS_CUDA)
 endif()
+
+add_subdirectory(mpi)

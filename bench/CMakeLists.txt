@@ -19,3 +19,5 @@ if(COPYPLAN_HAS_CUDA)
   copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
   copyplan_local_architecture(bench_cuda)
 endif()
+
+add_subdirectory(mpi)

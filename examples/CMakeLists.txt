@@ -7,3 +7,6 @@ endfunction()
 copyplan_example(plan SOURCES plan.cpp LINK copyplan::planner)
 set_tests_properties(example_plan PROPERTIES
   PASS_REGULAR_EXPRESSION "^a -> cpu: .200, 400., 800 bytes\n$")
+
+add_subdirectory(embedding)
+add_subdirectory(mpi)

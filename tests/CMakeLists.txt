@@ -47,3 +47,7 @@ else()
   copyplan_skipped_test(cuda_simulated "no CUDA toolkit")
   copyplan_skipped_test(cuda_gpu "no CUDA toolkit")
 endif()
+
+add_subdirectory(capi)
+add_subdirectory(mpi)
+add_subdirectory(packaging)
