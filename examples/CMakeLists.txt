@@ -10,3 +10,4 @@ set_tests_properties(example_plan PROPERTIES
 
 add_subdirectory(embedding)
 add_subdirectory(mpi)
+add_subdirectory(runtime)

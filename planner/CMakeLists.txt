@@ -22,6 +22,7 @@ copyplan_library(planner
   state/disjoint.cpp
   state/holders.cpp
   state/ledger.cpp
+  state/run_builder.cpp
   state/run_map.cpp
   state/run_nodes.cpp
   step_planner.cpp

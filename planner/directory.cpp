@@ -43,16 +43,13 @@ struct Directory::Impl {
     std::size_t count = 0;
     std::vector<Box> boxes;
     state.for_each_in_window(replica, ranges, [&](const Box& box) {
-      if (++count == 2) boxes.push_back(first);
+      if (++count == 2) boxes.reserve(ranges.size_hint()), boxes.push_back(first);
       count == 1 ? void(first = box) : boxes.push_back(box);
     });
     if (count == 1) return ledger.apply(first, kind, replica);
     if (count == 0) return;
     detail::make_disjoint(boxes, std::pmr::new_delete_resource());
-    std::vector<Change> changes;
-    changes.reserve(boxes.size());
-    for (const Box& box : boxes) changes.push_back({box, kind, replica});
-    ledger.apply(changes);
+    ledger.apply(boxes, kind, replica);
   }
 
   // Takes from a replica what it holds outside `kept`, unless that would lose elements.
@@ -172,16 +169,14 @@ void Directory::commit(const Schedule& schedule) {
     }
   }
   const bool by_ranges_alone = effect.fills_ranges || (schedule.empty() && !is_read);
-  if (by_ranges_alone && effect.ranges.size() == 1) {
-    impl_->ledger.apply(effect.ranges[0], kind, effect.replica);
+  if (by_ranges_alone) {
+    impl_->ledger.apply(effect.ranges, kind, effect.replica);
   } else {
     std::vector<Change> changes;
-    if (!by_ranges_alone) {
-      for (const Copy& copy : schedule) changes.push_back({copy.range, Change::gain, copy.to});
-    }
-    if (by_ranges_alone || !is_read) {
-      for (const Box& box : effect.ranges) changes.push_back({box, kind, effect.replica});
-    }
+    changes.reserve(schedule.size() + effect.ranges.size());
+    for (const Copy& copy : schedule) changes.push_back({copy.range, Change::gain, copy.to});
+    for (const Box& box : is_read ? std::span<const Box>() : effect.ranges)
+      changes.push_back({box, kind, effect.replica});
     if (!changes.empty()) impl_->ledger.apply(changes);
   }
   if (!is_read) {

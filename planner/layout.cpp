@@ -1,6 +1,6 @@
 #include "copyplan/planner/layout.hpp"
 
-#include "state/checks.hpp"
+#include "copyplan/detail/checks.hpp"
 
 namespace copyplan {
 namespace {

@@ -40,7 +40,11 @@ struct Planner::Impl {
         if (bounds && overlaps(box, *bounds)) valid.push_back(intersection(box, *bounds));
       });
       detail::make_disjoint(valid, &memory);
-      for (const Box& box : valid) detail::add_holder(loaded.holders, loaded.sets, box, id);
+      if (!loaded.sets.is_wide() && loaded.holders.prefers_rebuilding(valid.size())) {
+        loaded.holders.rebuild(valid, ~detail::Holders{0}, loaded.sets.only(id));
+      } else {
+        for (const Box& box : valid) detail::add_holder(loaded.holders, loaded.sets, box, id);
+      }
     }
     return loaded;
   }

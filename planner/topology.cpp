@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <memory>
 
 #include "copyplan/detail/fail.hpp"
 
@@ -24,8 +25,8 @@ std::optional<Memory> parse_memory(std::string_view name) {
   Memory memory{.is_gpu = take("gpu")};
   if (!memory.is_gpu && !take("host")) return std::nullopt;
   if (!memory.is_gpu && name.empty()) return memory;
-  const char* const end = name.data() + name.size();
-  const auto [stop, problem] = std::from_chars(name.data(), end, memory.number);
+  const char* const end = std::to_address(name.end());
+  const auto [stop, problem] = std::from_chars(std::to_address(name.begin()), end, memory.number);
   const bool numbered = problem == std::errc{} && memory.number != Memory::kUnnumbered;
   return numbered && stop == end ? std::optional(memory) : std::nullopt;
 }

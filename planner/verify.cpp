@@ -7,8 +7,8 @@
 #include <map>
 #include <set>
 
+#include "copyplan/detail/checks.hpp"
 #include "copyplan/planner/directory.hpp"
-#include "state/checks.hpp"
 
 namespace copyplan {
 namespace {

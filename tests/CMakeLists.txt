@@ -35,6 +35,12 @@ copyplan_test(planner LINK test_main SOURCES
   planner/verify_test.cpp)
 copyplan_test(backends LINK test_main SOURCES backends/batch_test.cpp backends/mock_test.cpp)
 
+copyplan_test(runtime LINK test_main copyplan::runtime SOURCES
+  runtime/array_test.cpp
+  runtime/buffer_test.cpp
+  runtime/failure_test.cpp)
+copyplan_test(stress LINK test_main example_machine SOURCES runtime/stress_test.cpp)
+
 if(COPYPLAN_HAS_CUDA)
   add_library(test_cuda_common OBJECT cuda/backend_test.cpp)
   target_link_libraries(test_cuda_common PRIVATE test_support copyplan::cuda_host)
@@ -42,7 +48,9 @@ if(COPYPLAN_HAS_CUDA)
   copyplan_test(cuda_simulated
     SOURCES cuda/simulated_copies.cpp cuda/simulated_runtime.cpp cuda/simulated_test.cpp
     LINK test_main test_cuda_common copyplan::cuda_host ${CMAKE_DL_LIBS})
-  copyplan_test(cuda_gpu SOURCES cuda/real_test.cpp LINK test_cuda_common copyplan::cuda)
+  copyplan_test(cuda_gpu
+    SOURCES cuda/real_test.cpp cuda/runtime_test.cpp
+    LINK test_cuda_common example_machine)
 else()
   copyplan_skipped_test(cuda_simulated "no CUDA toolkit")
   copyplan_skipped_test(cuda_gpu "no CUDA toolkit")

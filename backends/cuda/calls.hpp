@@ -86,6 +86,12 @@ struct Queue {
     check(cudaStreamIsCapturing(stream, &status), "tell whether the stream is being captured");
     return status != cudaStreamCaptureStatusNone;
   }
+  /// Unlike its handle, a stream's id is never reused.
+  [[nodiscard]] std::uint64_t id() const {
+    unsigned long long number = 0;
+    check(cudaStreamGetId(stream, &number), "identify a stream");
+    return number;
+  }
   void synchronize() const { check(cudaStreamSynchronize(stream), "finish the stream's work"); }
   /// The same, a little sooner if the stream is idle.
   void catch_up() const {

@@ -254,6 +254,8 @@ void CudaBackend::wait(Stream stream, const Fence& fence) {
 
 void CudaBackend::synchronize(Stream stream) { Queue{stream}.synchronize(); }
 
+std::uint64_t CudaBackend::stream_id(Stream stream) { return Queue{stream}.id(); }
+
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   const Named named("copyplan submit");
   const Queue queue = impl_->machine.queue_of(stream);

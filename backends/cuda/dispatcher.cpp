@@ -108,8 +108,7 @@ void Dispatcher::find_lanes() {
 
 Dispatcher::Fork& Dispatcher::fork_for(cudaStream_t parent, Lane lane) {
   constexpr std::size_t kMostForks = 64;
-  unsigned long long id = 0;  // Unlike its handle, a stream's id is never reused.
-  check(cudaStreamGetId(parent, &id), "identify a stream");
+  const std::uint64_t id = Queue{parent}.id();
   const auto found = std::ranges::find_if(
       forks_, [&](const Fork& fork) { return fork.parent == id && fork.lane == lane; });
   if (found != forks_.end()) {

@@ -33,7 +33,7 @@ class Dispatcher final : private Fuser::Sink {
  private:
   using Items = std::span<const Sorter::Item>;
   struct Fork {  // Callers' streams do not share one, or they would hold each other up.
-    unsigned long long parent = 0;
+    std::uint64_t parent = 0;
     Lane lane;
     StreamHandle stream;
     Event done;

@@ -6,6 +6,7 @@
 #include <array>
 #include <cmath>
 #include <string>
+#include <tuple>
 #include <vector>
 
 #include "copyplan/planner/range.hpp"
@@ -36,7 +37,8 @@ class Canvas {
   void draw(std::string& svg) {
     constexpr std::size_t kMostPatches = 1000;
     if (patches_.size() > (rows_ == 1 ? kMostPatches / 3 : kMostPatches)) return draw_bins(svg);
-    std::ranges::stable_sort(patches_, {}, &Patch::paint);
+    std::ranges::sort(patches_, {},
+                      [](const Patch& p) { return std::tuple(p.paint, p.rows, p.columns); });
     for (const auto& [rows, columns, paint] : patches_) {
       const double least = paint >= Paint::copied ? 2 : 0.5;
       const auto [y, height] = scaled(rows, rows_, frame_.height, least);

@@ -128,7 +128,8 @@ class SvgWriter final : public Writer {
           rank == 1 ? Canvas::Frame{x + kLabel, y_, kWidth - kLabel - 2 * kMargin, height}
                     : Canvas::Frame{x, y_ + 21, kSide, height};
       draw_replica(frame, directory, schedule, slice, id);
-      if (++i % 4 == 0 || i == ids.size() || rank == 1) y_ = frame.y + height + 5;
+      ++i;
+      if (i % 4 == 0 || i == ids.size() || rank == 1) y_ = frame.y + height + 5;
     }
     y_ += 9;
     if (rank == 1) write(kMargin + kLabel, y_, "axis", "0");

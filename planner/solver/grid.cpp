@@ -306,7 +306,7 @@ void Grid<Rank>::decide(const Cells& cells, const Tariff& tariff) {
     const Box box = box_of(cells);
     const Sources::Offer offer = cheapest(board, box.size());
     best = {offer.cost + (offer.cost < kNever ? tariff.copy_penalty(box) : 0), offer.source, 0, 0};
-    for (std::uint8_t a = 0; a < Rank; ++a) {
+    for (std::size_t a = 0; a < Rank; ++a) {
       const std::size_t stride = place_strides_[a];
       const Best* const line = &best_[here - range_number(cells.low[a], cells.high[a]) * stride];
       for (unsigned cut = cells.low[a] + 1; cut < cells.high[a]; ++cut) {
@@ -314,7 +314,7 @@ void Grid<Rank>::decide(const Cells& cells, const Tariff& tariff) {
         const Cost upper = line[range_number(cut, cells.high[a]) * stride].cost;
         // Cutting off a side with nothing needed wins whatever it costs, so copies are tight.
         if (lower == 0 || upper == 0 || lower + upper < best.cost) {
-          best = {lower + upper, 0, a, static_cast<std::uint8_t>(cut)};
+          best = {lower + upper, 0, static_cast<std::uint8_t>(a), static_cast<std::uint8_t>(cut)};
         }
         if (lower == 0 || upper == 0) return void(best_[here] = best);
       }

@@ -42,6 +42,20 @@ void Ledger::apply(std::span<const Change> changes) {
   tidy();
 }
 
+void Ledger::apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
+  if (boxes.empty()) return;
+  if ((kind == Change::own || !state_.sets.is_wide()) &&
+      state_.holders.prefers_rebuilding(boxes.size())) {
+    const Holders bit = state_.sets.only(replica);
+    return state_.holders.rebuild(boxes, kind == Change::own ? 0 : ~bit,
+                                  kind == Change::lose ? 0 : bit);
+  }
+  std::vector<Change> changes;
+  changes.reserve(boxes.size());
+  for (const Box& box : boxes) changes.push_back({box, kind, replica});
+  apply(changes);
+}
+
 void Ledger::apply_wide(const Change& change) {
   free_unused_sets();
   change_wide_sets(state_.holders, change.box, [&](Holders set) { return changed(set, change); });

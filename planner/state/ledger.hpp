@@ -32,6 +32,10 @@ class Ledger {
     const Holders bit = state_.sets.only(replica);
     state_.holders.update(box, kind == Change::own ? 0 : ~bit, kind == Change::lose ? 0 : bit);
   }
+  /// The boxes are disjoint and, in one dimension, ascending.
+  void apply(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
+    boxes.size() == 1 ? apply(boxes[0], kind, replica) : apply_many(boxes, kind, replica);
+  }
   void apply(std::span<const Change> changes);
 
   /// Makes room for more than 64 replicas.
@@ -41,6 +45,7 @@ class Ledger {
   std::vector<Change> undo;
 
  private:
+  void apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica);
   void apply_wide(const Change& change);
   Holders changed(Holders set, const Change& change);
   void free_unused_sets();

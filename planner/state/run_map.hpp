@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory_resource>
+#include <span>
 
 #include "copyplan/planner/range.hpp"
 
@@ -96,6 +97,11 @@ class RunMap {
   /// Replaces each value in the box with `(value & keep) | add`; all of them or, on failure, none.
   void update(const Box& box, Value keep, Value add);
   void assign(const Box& box, Value value) { update(box, 0, value); }
+
+  /// The same for many ascending, disjoint ranges of a map of one dimension, by building it anew.
+  void rebuild(std::span<const Box> boxes, Value keep, Value add);
+  /// Whether that is faster than changing so many ranges one by one.
+  [[nodiscard]] bool prefers_rebuilding(std::size_t ranges) const;
 
   /// The same for a function of the values, which must not throw.
   void transform(const Box& box, const std::function<Value(Value)>& change);

@@ -38,10 +38,12 @@ class RunNodes {
   void settle_root(Node& root);
   void settle_all(Node& root);
 
- private:
-  static bool equal_runs(const Node& a, const Node& b);
+  /// An empty node with room for so many runs.
   Node allocate(const Node& like, std::size_t runs);
   void release(const Node& node) noexcept;
+
+ private:
+  static bool equal_runs(const Node& a, const Node& b);
   void refit(Node& node, std::size_t runs);
   void split(Node& branch, std::size_t part);
   void fuse(Node& branch, std::size_t left, bool merge);

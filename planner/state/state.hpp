@@ -3,8 +3,8 @@
 #include <string>
 #include <vector>
 
+#include "copyplan/detail/checks.hpp"
 #include "copyplan/planner/schedule.hpp"
-#include "state/checks.hpp"
 #include "state/holders.hpp"
 #include "state/run_map.hpp"
 

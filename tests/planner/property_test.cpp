@@ -92,7 +92,7 @@ TEST_CASE("whichever allocation fails, the directory and the schedule stay as th
     Schedule schedule;
     const auto fail_each = [&](const auto& call) {
       const std::vector<Replica> replicas = directory.snapshot();
-      const Schedule before = schedule;
+      const Schedule before = schedule;  // NOLINT(performance-unnecessary-copy-initialization)
       for (std::uint64_t successes = 0;; successes += 1 + successes / 40) {
         try {
           const allocations::Failure failure(successes, seed % 2 == 0);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <bit>
 #include <memory>
 #include <optional>
 #include <span>
@@ -116,6 +117,12 @@ class Backend {
   virtual void wait(Stream /*stream*/, const Fence& fence) { fence.wait(); }
   /// Blocks until the stream's work has finished.
   virtual void synchronize(Stream stream) { fence(stream).wait(); }
+  /// Tells streams apart, also from one that was destroyed with work still queued.
+  [[nodiscard]] virtual std::uint64_t stream_id(Stream stream) {
+    return std::bit_cast<std::uintptr_t>(stream.handle());
+  }
+  /// Whether a failure also fails all later fences of its stream, so that one answers for many.
+  [[nodiscard]] virtual bool failures_are_lasting() const { return false; }
 
  protected:
   /// The transfers and their lists last only for the call. They may be empty.
@@ -138,8 +145,8 @@ class Owned {
   Owned() = default;
   Owned(Backend& backend, const Resource& resource) : backend_(&backend), resource_(resource) {}
   Owned(Owned&& other) noexcept { swap(other); }
-  Owned& operator=(Owned other) noexcept {
-    swap(other);
+  Owned& operator=(Owned&& other) noexcept {
+    Owned(std::move(other)).swap(*this);
     return *this;
   }
   ~Owned() {

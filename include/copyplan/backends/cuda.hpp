@@ -60,6 +60,8 @@ class CudaBackend final : public Backend {
   [[nodiscard]] Fence fence(Stream stream) override;
   void wait(Stream stream, const Fence& fence) override;
   void synchronize(Stream stream) override;
+  [[nodiscard]] std::uint64_t stream_id(Stream stream) override;
+  [[nodiscard]] bool failures_are_lasting() const override { return true; }
 
  private:
   void enqueue(std::span<const Transfer> transfers, Stream stream) override;

@@ -50,6 +50,9 @@ class Ranges {
   Ranges(std::reference_wrapper<Container> container)
       : borrowed_(&container.get()), walk_(&walk_container<Container>) {}
 
+  /// How many members it has, if that is known without counting; otherwise zero.
+  [[nodiscard]] std::size_t size_hint() const { return count_; }
+
   /// Calls `see(const Box&)` for each member, in the order given.
   template <class See>
   void for_each(See see) const {

@@ -1,0 +1,13 @@
+if(COPYPLAN_HAS_CUDA)
+  add_library(example_machine STATIC machine.cu)
+  target_link_libraries(example_machine PUBLIC copyplan::cuda)
+  copyplan_local_architecture(example_machine)
+else()
+  add_library(example_machine INTERFACE)
+endif()
+target_include_directories(example_machine INTERFACE .)
+target_link_libraries(example_machine INTERFACE copyplan::runtime copyplan::mock)
+
+foreach(name block_cache out_of_core sparse_update stencil)
+  copyplan_example(${name} SOURCES ${name}.cpp LINK example_machine)
+endforeach()

@@ -1,0 +1,83 @@
+#pragma once
+
+#include <memory>
+#include <span>
+#include <string>
+#include <vector>
+
+#include "copyplan/planner/request.hpp"
+#include "copyplan/runtime/runtime.hpp"
+
+namespace copyplan {
+
+struct Scenario;
+
+namespace detail {
+struct ArrayState;
+class Opening;
+}  // namespace detail
+
+struct ArrayOptions {
+  std::string name = "array";  ///< For messages.
+  Goal goal = Goal::bytes;     ///< Other goals also copy current elements where that saves.
+};
+
+/// A replica, and what it holds.
+struct Holding {
+  Memory memory;
+  Box window;
+  std::vector<Box> valid;
+};
+
+/// One access that is about to be opened.
+struct Claim {
+  detail::ArrayState* array = nullptr;
+  Operation op = Operation::read;
+  Memory memory{};
+  Ranges ranges{};
+
+  // What opening it finds.
+  void* data = nullptr;
+  Layout layout{};
+  Box bounds{};
+};
+
+/// Opens accesses together, with one submission. They close when the result is destroyed.
+std::shared_ptr<detail::Opening> open(std::span<Claim> claims, Stream stream);
+
+/// All of an `Array` that does not depend on the type of its elements.
+class UntypedArray {
+ public:
+  /// Without `data`, the array has memory of its own, and no contents yet.
+  UntypedArray(const Runtime& runtime, const Shape& shape, void* data, ArrayOptions options);
+  UntypedArray(UntypedArray&&) noexcept = default;
+  UntypedArray& operator=(UntypedArray&&) noexcept = default;
+
+  [[nodiscard]] Box whole() const;
+
+  /// Queues the copies that a read would need, and does not wait.
+  void prefetch(Memory memory, const Ranges& ranges, Stream stream = {});
+  /// Gives up the contents: they are not copied again, and must be overwritten before a read.
+  void discard(const Ranges& ranges);
+  /// Brings all results to the host, and waits for them.
+  void flush();
+  /// Writes back what only this memory holds, and frees its replicas.
+  void evict(Memory memory);
+  [[nodiscard]] std::vector<Holding> holdings() const;
+
+  /// See `Directory::start_recording`.
+  void start_recording();
+  [[nodiscard]] Scenario recording() const;
+
+  [[nodiscard]] Claim claim(Operation op, Memory memory, const Ranges& ranges) const;
+
+ protected:
+  void resize(const Shape& shape, void* data);
+
+ private:
+  [[nodiscard]] detail::ArrayState& state() const;
+
+  std::shared_ptr<detail::ArrayState> state_;
+};
+
+}  // namespace copyplan

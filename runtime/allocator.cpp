@@ -1,0 +1,242 @@
+#include "allocator.hpp"
+
+#include "copyplan/detail/fail.hpp"
+
+namespace copyplan::detail {
+
+bool Allocator::is_in_use(const Resident& resident) {
+  bool in_use = resident.pins > 0;
+  // An open writer may yet be abandoned, and no copy may race with it.
+  for (const Touch* touch : resident.array->open) {
+    if (!touch->writes) continue;
+    resident.array->directory.for_each_cell(
+        intersection(touch->region.bounds(), resident.window()),
+        [&](const Box& cell, std::span<const ReplicaId> holders) {
+          in_use = in_use || (std::ranges::binary_search(holders, resident.id) &&
+                              touch->region.overlaps(Region(cell)));
+        });
+  }
+  return in_use;
+}
+
+std::shared_ptr<Resident> Allocator::least_recently_used(const auto& residents) {
+  std::shared_ptr<Resident> found;
+  for (const std::shared_ptr<Resident>& resident : residents) {
+    if (!resident || resident->memory() == host() ||
+        (found && found->last_use < resident->last_use))
+      continue;
+    if (!is_in_use(*resident)) found = resident;
+  }
+  return found;
+}
+
+void Allocator::refuse(Memory memory, std::uint64_t bytes, bool by_budget) {
+  const Account& account = accounts_[memory];
+  std::map<std::string, std::uint64_t> arrays;
+  std::uint64_t in_buffers = account.used;
+  for (const auto& resident : account.residents) {
+    arrays[resident->array->options.name] += resident->placement.storage.bytes;
+    in_buffers -= resident->placement.storage.bytes;
+  }
+  std::string holders = text("buffers hold ", in_buffers, " bytes");
+  for (const auto& [name, held] : arrays) holders += text(", \"", name, "\" holds ", held);
+  fail(ErrorCode::out_of_memory, "no room for ", bytes, " bytes in ", memory,
+       by_budget ? text(", whose budget is ", account.budget) : ", which is full",
+       ", and nothing more can be evicted: ", holders);
+}
+
+Storage Allocator::allocate(Memory memory, std::uint64_t bytes) {
+  Account& account = accounts_[memory];
+  if (bytes > account.budget) refuse(memory, bytes, true);
+  while (true) {
+    const bool is_over_budget = account.used > account.budget - bytes;
+    try {
+      if (!is_over_budget) {
+        const Storage storage = core_.backend.allocate(memory, bytes);
+        account.used += bytes;
+        return storage;
+      }
+    } catch (const Error& error) {
+      if (error.code != ErrorCode::out_of_memory) throw;
+    }
+    const std::shared_ptr<Resident> victim = least_recently_used(account.residents);
+    if (!victim) refuse(memory, bytes, is_over_budget);
+    // Freeing would wait for the whole device, and a sweep in tiles wants the same size again.
+    const Storage freed = empty(victim);
+    if (freed.bytes == bytes && account.used <= account.budget) return freed;
+    deallocate(freed);
+  }
+}
+
+void Allocator::deallocate(const Storage& storage) noexcept {
+  core_.backend.deallocate(storage);
+  disown(storage);
+}
+
+void Allocator::set_budget(Memory memory, std::uint64_t bytes) {
+  Account& account = accounts_[memory];
+  while (account.used > bytes) {
+    const std::shared_ptr<Resident> victim = least_recently_used(account.residents);
+    if (!victim)
+      fail(ErrorCode::out_of_memory, account.used, " bytes are in use in ", memory,
+           ", more than a budget of ", bytes);
+    evict(victim);
+  }
+  account.budget = bytes;
+}
+
+std::shared_ptr<Resident> Allocator::enrol(ArrayState& array, const Placement& placement,
+                                           bool holds_all) {
+  const auto resident = std::make_shared<Resident>();
+  *resident = {&array, 0, array.directory.shape(), placement, holds_all, ++clock_, 0, {}};
+  const auto free = static_cast<std::size_t>(std::ranges::find(array.residents, nullptr) -
+                                             array.residents.begin());
+  array.placements.resize(std::max(array.placements.size(), free + 1));
+  array.residents.resize(array.placements.size());
+  std::set<std::shared_ptr<Resident>>& listed = accounts_[resident->memory()].residents;
+  std::set<std::shared_ptr<Resident>> entry{resident};
+  const Box& window = resident->window();
+  resident->id = array.directory.add_replica(
+      {.memory = resident->memory(), .window = window, .valid = holds_all ? window : Ranges()});
+  if (!holds_all) listed.merge(entry);
+  array.placements[resident->id] = placement;
+  return array.residents[resident->id] = resident;
+}
+
+std::shared_ptr<Resident> Allocator::make(ArrayState& array, Memory memory, const Box& window) {
+  // One id stays free for the home, which an eviction may need.
+  const auto count = static_cast<std::size_t>(
+      std::ranges::count_if(array.residents, [](const auto& r) { return r != nullptr; }));
+  if (memory != host() && count + (array.home ? 0 : 1) >= kMaxReplicas) {
+    const std::shared_ptr<Resident> victim = least_recently_used(array.residents);
+    if (!victim)
+      fail(ErrorCode::too_large, "\"", array.options.name, "\" has ", count, " replicas in use");
+    evict(victim);
+  }
+  const Layout layout(array.directory.shape(), window);
+  const Storage storage = allocate(memory, layout.bytes());
+  try {
+    return enrol(array, {storage, layout}, false);
+  } catch (...) {
+    deallocate(storage);
+    throw;
+  }
+}
+
+const std::shared_ptr<Resident>& Allocator::home(ArrayState& array) {
+  if (!array.home) array.home = make(array, host(), array.directory.shape().whole());
+  return array.home;
+}
+
+void Allocator::adopt_home(ArrayState& array, void* data) {
+  const Layout dense(array.directory.shape());
+  array.home = enrol(array, {{host(), data, dense.bytes()}, dense}, true);
+}
+
+// One replica in place of those that the box overlaps, if that takes no more memory than one beside
+// them, and needs no eviction.
+std::shared_ptr<Resident> Allocator::combine(ArrayState& array, Memory memory, const Box& box) {
+  std::vector<std::shared_ptr<Resident>> parts;
+  Box window = box;
+  Index apart = box.size();
+  for (const auto& resident : array.residents) {
+    if (!resident || resident->memory() != memory || !overlaps(resident->window(), box) ||
+        is_in_use(*resident))
+      continue;
+    if (hull(window, resident->window()).size() - resident->window().size() > apart) continue;
+    window = hull(window, resident->window());
+    apart += resident->window().size();
+    parts.push_back(resident);
+  }
+  const Account& account = accounts_[memory];
+  const Layout layout(array.directory.shape(), window);
+  if (parts.empty() || layout.bytes() > account.budget - account.used) return nullptr;
+
+  std::vector<Pin> pins(parts.begin(), parts.end());
+  std::shared_ptr<Resident> whole;
+  try {
+    whole = make(array, memory, window);
+  } catch (const Error& error) {
+    if (error.code != ErrorCode::out_of_memory) throw;
+    return nullptr;
+  }
+  pins.emplace_back(whole);
+  for (const std::shared_ptr<Resident>& part : parts) {
+    settle(part);
+    const std::vector<Box> held = array.directory.valid_boxes(part->id);
+    const Request move{whole->id, std::span(held)};
+    core_.fetch_now({&array, {&move, 1}});
+    deallocate(drop(part));
+  }
+  return whole;
+}
+
+std::shared_ptr<Resident> Allocator::find_or_make(ArrayState& array, Memory memory,
+                                                  const Box& box) {
+  if (memory == host()) return home(array);
+  std::shared_ptr<Resident> found;
+  for (const auto& resident : array.residents) {
+    const bool is_fresher = resident && (!found || resident->last_use > found->last_use);
+    if (is_fresher && resident->memory() == memory && covers(resident->window(), box))
+      found = resident;
+  }
+  if (!found) found = combine(array, memory, box);
+  if (!found) found = make(array, memory, box);
+  found->last_use = ++clock_;
+  return found;
+}
+
+// Afterwards what the directory says of the replica, and of copies made from it, is certain.
+void Allocator::settle(const std::shared_ptr<Resident>& resident) {
+  core_.await(std::array{Touch{resident, Region(resident->window()), true, true}});
+}
+
+// Its elements have other holders, and it is in no work that has not finished.
+Storage Allocator::drop(std::shared_ptr<Resident> resident) {
+  settle(resident);
+  ArrayState& array = *resident->array;
+  array.directory.drop(resident->id);
+  array.residents[resident->id] = nullptr;
+  array.placements[resident->id] = {};
+  accounts_.find(resident->memory())->second.residents.erase(resident);
+  resident->array = nullptr;
+  return resident->placement.storage;
+}
+
+// Returns its storage, which still counts as used.
+Storage Allocator::empty(std::shared_ptr<Resident> resident) {
+  settle(resident);
+  ArrayState& array = *resident->array;
+  std::vector<Box> only_here;
+  array.directory.for_each_cell(resident->window(),
+                                [&](const Box& cell, std::span<const ReplicaId> holders) {
+                                  if (holders.size() == 1 && holders[0] == resident->id)
+                                    only_here.push_back(cell);
+                                });
+  if (!only_here.empty()) {
+    const Request save{home(array)->id, std::span(only_here)};
+    core_.fetch_now({&array, {&save, 1}});
+  }
+  LinkCounters& link = core_.counters[{resident->memory(), host()}];
+  const Storage storage = drop(std::move(resident));
+  ++link.evictions;
+  return storage;
+}
+
+void Allocator::clear(ArrayState& array) noexcept {
+  for (const std::shared_ptr<Resident>& resident : array.residents) {
+    if (!resident) continue;
+    // The caller may free its memory next, so even failed work must have ended.
+    for (const Resident::Pending& pending : resident->pending)
+      static_cast<void>(has_passed_well(pending.mark.fence));
+    resident->array = nullptr;
+    if (resident->is_callers) continue;
+    accounts_.find(resident->memory())->second.residents.erase(resident);
+    deallocate(resident->placement.storage);
+  }
+  array.residents.clear();
+  array.placements.clear();
+  array.home.reset();
+}
+
+}  // namespace copyplan::detail

@@ -1,0 +1,172 @@
+#include "opening.hpp"
+
+#include "allocator.hpp"
+#include "copyplan/detail/checks.hpp"
+
+namespace copyplan {
+
+std::shared_ptr<detail::Opening> open(std::span<Claim> claims, Stream stream) {
+  return claims.empty() ? nullptr : std::make_shared<detail::Opening>(claims, stream);
+}
+
+namespace detail {
+namespace {
+
+[[noreturn]] void refuse_conflict(const ArrayState& array, const Region& region,
+                                  const Touch& other) {
+  fail(ErrorCode::conflict, region.bounds(), " of \"", array.options.name,
+       "\" overlaps an access to ", other.region.bounds(), " in ", other.resident->memory(),
+       " that is still open; close that first");
+}
+
+// The replica may be partly written, so others that hold the old values are trusted before it.
+void abandon(const Touch& touch) {
+  Directory& directory = touch.resident->array->directory;
+  std::vector<Box> held_elsewhere;
+  for (const Box& box : touch.region.boxes()) {
+    directory.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
+      if (holders.size() > 1) held_elsewhere.push_back(cell);
+    });
+  }
+  directory.discard(touch.resident->id, std::span(held_elsewhere));
+}
+
+}  // namespace
+
+Region region_of(const ArrayState& array, const Ranges& ranges) {
+  const Box& whole = array.directory.shape().whole();
+  std::vector<Box> boxes;
+  std::optional<Box> first;
+  ranges.for_each([&](const Box& box) {
+    if (!admit(box, whole, [&] { return text('"', array.options.name, '"'); })) return;
+    if (first && boxes.empty()) boxes.reserve(ranges.size_hint()), boxes.push_back(*first);
+    first ? boxes.push_back(box) : void(first = box);
+  });
+  return !boxes.empty() ? Region(std::move(boxes)) : first ? Region(*first) : Region();
+}
+
+void check_no_conflict(const ArrayState& array, const Region& region, bool writes) {
+  for (const Touch* other : array.open) {
+    if ((writes || other->writes) && region.overlaps(other->region))
+      refuse_conflict(array, region, *other);
+  }
+}
+
+Opening::Opening(std::span<Claim> claims, Stream stream)
+    : core_(claims.front().array->core), stream_(stream) {
+  for (const Claim& claim : claims) {
+    if (claim.array->core != core_) invalid("accesses that go together must be of one runtime");
+    arrays_.push_back(claim.array->shared_from_this());
+  }
+  std::unique_lock lock = core_->enter();
+  core_->watch([&] { core_->history.tidy(); });
+  try {
+    place(claims);
+    // The host waits on a stream of the runtime's, and so for nothing else that the caller queued.
+    std::optional<Core::Loan> own;
+    if (!is_on_stream_ && is_on_host_) own.emplace(*core_, *arrays_.front());
+    fetch(own ? Stream(*own) : stream_);
+    publish();
+    if (is_on_stream_) core_->order(work_.touches, stream_);
+    if (is_on_host_) core_->await(work_.touches, &lock);
+    if (work_.has_failed)
+      fail(ErrorCode::backend_failure, "work that this access relies on has failed");
+  } catch (...) {
+    withdraw();
+    throw;
+  }
+}
+
+void Opening::place(std::span<Claim> claims) {
+  work_.touches.reserve(claims.size());
+  for (Claim& claim : claims) {
+    ArrayState& array = *claim.array;
+    const bool writes = claim.op != Operation::read;
+    Region region = region_of(array, claim.ranges);
+    if (region.empty()) {
+      claim.bounds = Box({}, {}, {});
+      continue;
+    }
+    check_no_conflict(array, region, writes);
+    for (const Touch& other : work_.touches) {
+      const bool clashes = other.resident->array == &array && (writes || other.writes);
+      if (clashes && region.overlaps(other.region)) refuse_conflict(array, region, other);
+    }
+    std::shared_ptr<Resident> resident =
+        core_->allocator->find_or_make(array, claim.memory, region.bounds());
+    claim.data = resident->placement.storage.data;
+    claim.layout = resident->placement.layout;
+    claim.bounds = region.bounds();
+    (claim.memory.is_gpu ? is_on_stream_ : is_on_host_) = true;
+    ++resident->pins;
+    work_.touches.push_back(
+        {std::move(resident), std::move(region), claim.op != Operation::overwrite, writes});
+  }
+}
+
+void Opening::fetch(Stream stream) {
+  std::vector<const Touch*> missing;
+  for (const Touch& touch : work_.touches) {
+    const Resident& resident = *touch.resident;
+    // One box is quickly looked up. For many, the plan is the lookup.
+    const bool is_held = touch.region.boxes().size() == 1 &&
+                         resident.array->directory.holds(resident.id, touch.region.bounds());
+    if (touch.reads && !is_held) missing.push_back(&touch);
+  }
+  if (missing.empty()) return;
+  std::vector<Request> requests;
+  std::vector<Core::Reads> reads;
+  requests.reserve(missing.size());
+  for (const Touch* leader : missing) {
+    ArrayState* const array = leader->resident->array;
+    if (std::ranges::count(reads, array, &Core::Reads::array) > 0) continue;
+    const std::size_t first = requests.size();
+    for (const Touch* touch : missing) {
+      if (touch->resident->array == array)
+        requests.push_back({touch->resident->id, touch->region.boxes()});
+    }
+    reads.push_back({array, std::span(requests).subspan(first)});
+  }
+  core_->fetch(reads, stream);
+}
+
+void Opening::publish() {
+  core_->open_work.push_back(&work_);
+  for (const Touch& touch : work_.touches) touch.resident->array->open.push_back(&touch);
+}
+
+void Opening::withdraw() noexcept {
+  std::erase(core_->open_work, &work_);
+  for (const Touch& touch : work_.touches) {
+    std::erase(touch.resident->array->open, &touch);
+    --touch.resident->pins;
+  }
+}
+
+void Opening::record(bool is_abandoned) {
+  for (const Touch& touch : work_.touches) {
+    if (!touch.writes) continue;
+    ArrayState& array = *touch.resident->array;
+    const Ranges ranges = touch.region.boxes();
+    insist([&] {
+      if (is_abandoned && !touch.reads) return abandon(touch);
+      array.directory.overwrite(touch.resident->id, ranges);
+      if (array.lost) array.lost->discard(0, ranges);
+      if (work_.has_failed) take_spoilt(*touch.resident, touch.region.boxes());
+    });
+  }
+  if (is_on_stream_) core_->history.record(std::move(work_.touches), stream_, work_.has_failed);
+}
+
+Opening::~Opening() {
+  const std::lock_guard lock(core_->mutex);
+  withdraw();
+  try {
+    record(std::uncaught_exceptions() > exceptions_);
+  } catch (...) {
+    core_->give_up();
+  }
+}
+
+}  // namespace detail
+}  // namespace copyplan

@@ -1,0 +1,36 @@
+#pragma once
+
+#include "core.hpp"
+
+namespace copyplan::detail {
+
+/// Accesses that were opened together, until the last of them is destroyed.
+class Opening {
+ public:
+  Opening(std::span<Claim> claims, Stream stream);
+  Opening(const Opening&) = delete;
+  Opening& operator=(const Opening&) = delete;
+  ~Opening();
+
+ private:
+  void place(std::span<Claim> claims);
+  void fetch(Stream stream);
+  void publish();
+  void withdraw() noexcept;
+  void record(bool is_abandoned);
+
+  std::shared_ptr<Core> core_;
+  std::vector<std::shared_ptr<ArrayState>> arrays_;  // They outlive their accesses.
+  Stream stream_;
+  Work work_;
+  bool is_on_host_ = false;
+  bool is_on_stream_ = false;
+  int exceptions_ = std::uncaught_exceptions();
+};
+
+/// The ranges of an array, checked.
+Region region_of(const ArrayState& array, const Ranges& ranges);
+/// Throws `conflict` if an open access writes any of the region or, with `writes`, reads it.
+void check_no_conflict(const ArrayState& array, const Region& region, bool writes);
+
+}  // namespace copyplan::detail

@@ -1,0 +1,32 @@
+#include "copyplan/runtime/runtime.hpp"
+
+#include "allocator.hpp"
+
+namespace copyplan {
+
+Runtime::Runtime(Backend& backend, RuntimeOptions options)
+    : core_(std::make_shared<detail::Core>(backend, std::move(options))) {}
+
+Backend& Runtime::backend() const { return core_->backend; }
+
+void Runtime::synchronize() const {
+  const auto lock = core_->enter();
+  core_->watch([&] { core_->history.finish(); });
+}
+
+void Runtime::set_budget(Memory memory, std::uint64_t bytes) const {
+  const auto lock = core_->enter();
+  core_->allocator->set_budget(memory, bytes);
+}
+
+std::uint64_t Runtime::used_bytes(Memory memory) const {
+  const std::lock_guard lock(core_->mutex);
+  return core_->allocator->used(memory);
+}
+
+std::map<std::pair<Memory, Memory>, LinkCounters> Runtime::counters() const {
+  const std::lock_guard lock(core_->mutex);
+  return core_->counters;
+}
+
+}  // namespace copyplan

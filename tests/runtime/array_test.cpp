@@ -1,0 +1,261 @@
+#include "copyplan/planner/scenario.hpp"
+#include "runtime/fixture.hpp"
+
+namespace copyplan {
+namespace {
+
+template <class A>
+concept Writable = requires(A array) { array.write(host(), {0, 1}); };
+static_assert(Writable<Array<int>> && !Writable<Array<const int>>);
+static_assert(!std::is_copy_constructible_v<Array<int>> && !std::is_copy_assignable_v<Array<int>> &&
+              std::is_trivially_copyable_v<View<int, 3>>);
+
+TEST_CASE_FIXTURE(OnMock, "replicas cover only what is used, and only what is stale is copied") {
+  bump(gpu(0), {100, 200}, stream);
+  CHECK(runtime.used_bytes(gpu(0)) == 400);
+  bump(gpu(0), {120, 130}, stream);
+  CHECK(link(host(), gpu(0)) == LinkCounters{1, 400, 0});
+  CHECK(at(125) == 2125);
+  CHECK(link(gpu(0), host()).bytes == 4);
+  static_cast<void>(x.overwrite(gpu(1), {500, 900}, stream));
+  CHECK(link(host(), gpu(1)).copies == 0);
+  x.discard({500, 900});
+  x.flush();
+  CHECK(link(gpu(1), host()).copies == 0);
+  CHECK(data[199] == 1199);
+  CHECK_REFUSED(uninitialized, "[500, 501) of \"x\" has no contents", at(500));
+  CHECK_REFUSED(invalid_argument, "outside \"x\"", at(1000));
+  CHECK_NOTHROW(static_cast<void>(x.write(gpu(2), {7, 7})));
+  CHECK(x.holdings().size() == 3);
+}
+
+TEST_CASE_FIXTURE(OnMock, "overlapping replicas are combined, and distant ones are not") {
+  bump(gpu(0), {0, 100}, stream);
+  bump(gpu(0), {150, 250}, stream);
+  bump(gpu(0), {900, 1000}, stream);
+  bump(gpu(0), {90, 160}, other);
+  const std::vector<Holding> holdings = x.holdings();
+  CHECK(std::ranges::count(holdings, Box(0, 250), &Holding::window) == 1);
+  CHECK(runtime.used_bytes(gpu(0)) == 4 * 350);
+  CHECK(link(host(), gpu(0)).bytes == 4 * 350);
+  CHECK(at(95) == 2095);
+}
+
+TEST_CASE("reads and writes are ordered by range across streams, however late they run") {
+  for (std::uint64_t seed = 0; seed < 100; ++seed) {
+    OnMock on({.seed = seed});
+    int seen = 0;
+    on.bump(gpu(0), {0, 100}, on.stream);
+    {
+      const auto in = on.x.read(gpu(0), {50, 51}, on.other);
+      on.mock.launch(on.other, [&seen, view = in.view()] { seen = view[50]; });
+    }
+    on.bump(gpu(0), {40, 60}, on.stream);
+    on.bump(gpu(1), {0, 200}, on.other);
+    on.x.write(host(), {150, 151})(150) += 5;
+    on.bump(gpu(2), {100, 200}, {});
+    CHECK(on.at(50) == 3050);
+    CHECK(on.at(150) == 2155);
+    CHECK(seen == 1050);
+  }
+}
+
+TEST_CASE("disjoint work is not serialised, and the host waits only for what it needs") {
+  int overtaken = 0;
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    OnMock on({.seed = seed});
+    on.x.prefetch(gpu(0), on.x.whole(), on.stream);
+    on.runtime.synchronize();
+    bool has_run = false;
+    {
+      const auto slow = on.x.write(gpu(0), {{0, 100}, {900, 1000}}, on.stream);
+      on.mock.launch(on.stream, [&] { has_run = true; });
+    }
+    on.bump(gpu(0), {100, 900}, on.other);
+    CHECK(on.at(500) == 1500);
+    overtaken += !has_run;
+    on.mock.drain();
+  }
+  CHECK(overtaken > 5);
+}
+
+TEST_CASE("bridged elements are ordered too, and those of an open access are left alone") {
+  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+    OnMock on({.seed = seed});
+    on.x = Array<int>(on.runtime, on.data.data(), {1000}, {.goal = Goal::time});
+    on.x.prefetch(gpu(0), on.x.whole(), on.stream);
+    static_cast<void>(on.x.write(host(), {{0, 10}, {20, 30}, {40, 50}}));
+    const auto open = on.x.read(gpu(0), {12, 14}, on.other);
+    static_cast<void>(on.x.read(gpu(0), {0, 50}, on.stream));
+    CHECK(on.link(host(), gpu(0)) == LinkCounters{3, 4160, 0});
+    on.x.overwrite(host(), {35, 36})(35) = -1;  // The bridge reads this.
+    CHECK(on.mock.counters().queued == 0);
+  }
+}
+
+TEST_CASE_FIXTURE(OnMock, "a conflict with an open access is an error, and readers share") {
+  auto reader = x.read(gpu(0), {0, 100}, stream);
+  const auto second = x.read(host(), {90, 110});
+  CHECK_REFUSED(conflict, "[0, 100) in gpu0 that is still open",
+                x.overwrite(gpu(1), {{10, 11}, {500, 600}}));
+  CHECK_REFUSED(conflict, "still open", x.discard({0, 1}));
+  CHECK_REFUSED(conflict, "relies on", x.evict(gpu(0)));
+  CHECK_REFUSED(conflict, "resized", x.resize({5}, data.data()));
+  CHECK_REFUSED(conflict, "still open",
+                access(stream, x.reading(gpu(0), {200, 300}), x.writing(gpu(0), {299, 400})));
+  reader.close();
+  const auto writer = x.write(host(), {0, 90});
+  CHECK_REFUSED(conflict, "still open", x.flush());
+  CHECK_REFUSED(conflict, "still open", x.prefetch(gpu(0), {0, 1}));
+}
+
+TEST_CASE_FIXTURE(OnMock, "the accesses of one launch go out as one submission") {
+  const std::vector<double> constants(64, 2.5);
+  Array<const double, 2> table(runtime, constants.data(), {8, 8});
+  Array<int> y(runtime, {10});
+  {
+    const auto [a, b, c, d] =
+        access(stream, x.reading(gpu(0), {0, 10}), x.reading(gpu(1), {5, 20}),
+               table.reading(gpu(0), Box{{2, 4}, {3, 6}}), y.overwriting(gpu(0), {0, 1}));
+    CHECK(mock.counters().submissions == 1);
+    mock.launch(stream, [a = a.view(), b = b.view(), c = c.view(), d = d.view()] {
+      d[0] = a[9] + b[19] + static_cast<int>(2 * c(3, 5));
+    });
+  }
+  CHECK(y.read(host(), {0, 1})(0) == 33);
+  Array<int> foreign(Runtime(mock), {1});
+  CHECK_REFUSED(invalid_argument, "one runtime",
+                access(stream, x.reading(host(), {0, 1}), foreign.overwriting(host(), {0, 1})));
+}
+
+TEST_CASE_FIXTURE(OnMock,
+                  "eviction saves the only copy, passes over what is in use, and drops the rest") {
+  runtime.set_budget(gpu(0), 1200);
+  bump(gpu(0), {0, 100}, stream);
+  const auto in_use = x.read(gpu(0), {100, 200}, stream);
+  bump(gpu(0), {200, 300}, stream);
+  x.discard({200, 300});
+  bump(gpu(0), {300, 400}, stream);
+  CHECK(link(gpu(0), host()) == LinkCounters{1, 400, 1});
+  CHECK(data[99] == 1099);
+  const Buffer<int> buffer(runtime, gpu(0), 100);
+  CHECK(link(gpu(0), host()) == LinkCounters{1, 400, 2});
+  CHECK_REFUSED(out_of_memory,
+                "no room for 404 bytes in gpu0, whose budget is 1200, and nothing more can be "
+                "evicted: buffers hold 400 bytes, \"x\" holds 400",
+                x.read(gpu(0), {500, 601}));
+  CHECK_REFUSED(out_of_memory, "more than a budget", runtime.set_budget(gpu(0), 799));
+  CHECK(at(399) == 1399);
+}
+
+TEST_CASE("a full memory evicts as a budget does, and the least recently used goes first") {
+  OnMock on({.capacity = {{gpu(0), 1000}}});
+  on.bump(gpu(0), {0, 100}, on.stream);
+  on.bump(gpu(0), {200, 300}, on.stream);
+  on.bump(gpu(0), {0, 1}, on.stream);
+  on.bump(gpu(0), {400, 520}, on.stream);
+  CHECK(on.data[200] == 1200);
+  CHECK(on.data[0] == 0);
+  CHECK_REFUSED(out_of_memory, "which is full", on.x.read(gpu(0), {0, 251}));
+}
+
+TEST_CASE("an array of its own stages through the host where GPUs have no link") {
+  std::vector<Link> links;
+  for (const Memory memory : {gpu(0), gpu(1)})
+    links.insert(links.end(), {{host(), memory, 1, 1}, {memory, host(), 1, 1}});
+  OnMock on({.topology = Topology(links)});
+  on.x = Array<int>(on.runtime, {1000});
+  {
+    const auto out = on.x.overwrite(gpu(0), {0, 2}, on.stream);
+    on.mock.launch(on.stream, [view = out.view()] { view[0] = view[1] = 7; });
+  }
+  CHECK(on.runtime.used_bytes(host()) == 0);
+  on.bump(gpu(0), {1, 2}, on.stream);
+  on.bump(gpu(1), {0, 2}, on.other);
+  CHECK(on.at(1) == 2007);
+}
+
+TEST_CASE_FIXTURE(OnMock, "more replicas than a directory has are evicted in turn") {
+  Array<int> y(runtime, {3000});
+  for (Index i = 0; i < 1500; ++i) {
+    const auto out = y.overwrite(gpu(0), {2 * i, 2 * i + 1}, stream);
+    mock.launch(stream, [view = out.view(), i] { view[2 * i] = static_cast<int>(i); });
+  }
+  CHECK(y.holdings().size() == kMaxReplicas);
+  CHECK(y.read(host(), {20, 21})(20) == 10);
+}
+
+TEST_CASE_FIXTURE(OnMock, "an exception that abandons an overwrite leaves the old values") {
+  x.prefetch(gpu(0), {0, 100}, stream);
+  try {
+    const auto out = x.overwrite(gpu(0), {0, 100}, stream);
+    mock.launch(stream, [view = out.view()] { view[5] = -1; });
+    throw std::runtime_error("abandoned");
+  } catch (const std::runtime_error&) {
+    bump(gpu(0), {0, 100}, other);
+  }
+  CHECK(at(5) == 1005);
+}
+
+TEST_CASE_FIXTURE(OnMock,
+                  "results arrive at destruction, also through an access that outlives the array") {
+  {
+    Array<int> moved = std::move(x);
+    const auto out = moved.write(gpu(0), {0, 10}, stream);
+    moved = Array<int>(runtime, {1});
+    mock.launch(stream, [view = out.view()] { view[3] = 42; });
+  }
+  CHECK(data[3] == 42);
+  CHECK(mock.counters().allocations == 0);
+  CHECK_REFUSED(invalid_argument, "moved from", x.flush());
+  CHECK_REFUSED(invalid_argument, "null", Array<int>(runtime, nullptr, {1}));
+}
+
+TEST_CASE_FIXTURE(OnMock, "resizing keeps the contents") {
+  Array<int, 2> grid(runtime, {4, 4});
+  {
+    const auto out = grid.overwrite(gpu(0), Box{{1, 3}, {1, 4}}, stream);
+    mock.launch(stream, [view = out.view()] { view(2, 2) = 22; });
+  }
+  grid.resize({9, 3});
+  CHECK(grid.read(host(), Box{{1, 3}, {1, 3}})(2, 2) == 22);
+  CHECK_REFUSED(uninitialized, "no contents", grid.read(host(), Box{{3, 4}, {0, 1}}));
+
+  bump(gpu(0), {0, 10}, stream);
+  std::vector<int> larger(2000, -1);
+  CHECK_REFUSED(invalid_argument, "needs new memory", x.resize({2000}));
+  x.resize({1000});
+  x.resize({2000}, larger.data());
+  CHECK(at(9) == 1009);
+  CHECK(at(1000) == -1);
+  x = Array<int>(runtime, {1});
+}
+
+TEST_CASE_FIXTURE(OnMock, "a recording replays without a backend to the same copies") {
+  runtime.set_budget(gpu(0), 1500);
+  x.start_recording();
+  for (Index i = 0; i < 40; ++i)
+    bump(gpu(i % 3 == 0 ? 1 : 0), {i * 37 % 800, i * 37 % 800 + 150}, stream);
+  x.flush();
+  LinkCounters replayed;
+  CHECK(!play(x.recording(), [&](std::size_t, const Directory&, const Schedule& schedule) {
+           replayed.copies += schedule.size(), replayed.bytes += schedule.bytes();
+         }).refusal);
+  LinkCounters live;
+  for (const auto& [ends, counters] : runtime.counters())
+    live.copies += counters.copies, live.bytes += counters.bytes;
+  CHECK(replayed == live);
+}
+
+TEST_CASE("a long history of distinct ranges stays ordered and bounded") {
+  OnMock on;
+  on.x.prefetch(gpu(0), on.x.whole(), on.stream);
+  for (Index i = 0; i < 12'000; ++i)
+    on.bump(gpu(0), {i * 7 % 1000, i * 7 % 1000 + 1}, i % 3 == 0 ? on.stream : on.other);
+  CHECK(on.mock.counters().queued < 9000);
+  on.x.flush();
+  CHECK(on.data[993] == 12'993);
+}
+
+}  // namespace
+}  // namespace copyplan

@@ -1,0 +1,129 @@
+#include "runtime/fixture.hpp"
+
+namespace copyplan {
+namespace {
+
+static_assert(!std::is_copy_constructible_v<Buffer<int>> &&
+              !std::is_copy_assignable_v<Buffer<int>>);
+static_assert(std::is_nothrow_move_constructible_v<Buffer<int, 2>> &&
+              !std::is_copy_constructible_v<Rows<int>>);
+
+TEST_CASE_FIXTURE(OnMock, "a buffer is filled, uploaded, downloaded and copied, whole or in part") {
+  Buffer<float> a(runtime, gpu(0), 6);
+  a.fill(1);
+  a.fill_bytes(0, {4});
+  a.upload(std::array{7.0F, 8.0F}, {1, 3});
+  a.fill(9, {2, 2});
+  CHECK(a.to_vector() == std::vector<float>{1, 7, 8, 1, 0, 0});
+
+  Buffer<float> b(runtime, gpu(1), 3);
+  b.copy_from(a, {1, 4}, {}, stream);
+  CHECK(mock.counters().queued == 1);
+  mock.synchronize(stream);
+  mock.launch({}, [view = b.view()] { view[2] = 5; });
+  CHECK(b.to_vector({1}) == std::vector<float>{8, 5});
+  CHECK(link(gpu(0), gpu(1)).bytes == 12);
+}
+
+TEST_CASE_FIXTURE(
+    OnMock, "resizing keeps the contents, frees the old block, and on failure changes nothing") {
+  auto a = Buffer<int>::from(runtime, gpu(0), counting(4));
+  const int* const before = a.data();
+  a.resize(4);
+  CHECK(a.data() == before);
+  a.resize(6, stream);
+  CHECK(a.to_vector({0, 4}) == counting(4));
+  CHECK(mock.counters().allocated_bytes == 24);
+  runtime.set_budget(gpu(0), 40);
+  CHECK_REFUSED(out_of_memory, "budget", a.resize(7));
+  CHECK(a.size() == 6);
+  a.assign(counting(2));
+  CHECK(a.to_vector() == counting(2));
+  CHECK_REFUSED(invalid_argument, "size of the new extents", a.assign(counting(2), 3));
+  a.resize(0);
+  CHECK((a.empty() && a.data() == nullptr && a.to_vector().empty()));
+  CHECK(runtime.used_bytes(gpu(0)) == 0);
+}
+
+TEST_CASE_FIXTURE(OnMock, "sizes that overflow and parts that do not fit are refused") {
+  CHECK_REFUSED(too_large, "2^63", Buffer<float>(runtime, gpu(0), (Index{1} << 62) + 1));
+  CHECK_REFUSED(too_large, "2^63",
+                Buffer<char, 2>(runtime, gpu(0), {Index{1} << 32, Index{1} << 32}));
+  CHECK_REFUSED(too_large, "2^63", Buffer<char>(runtime, gpu(0), 1, ~Index{0}));
+  CHECK_REFUSED(too_large, "2^63", Rows<int>(runtime, gpu(0), 4, Index{1} << 60));
+  Buffer<int> a(runtime, gpu(0), 4);
+  CHECK_REFUSED(invalid_argument, "[5, 4) is not a part", a.fill(0, {5}));
+  CHECK_REFUSED(invalid_argument, "is not a part", a.fill(0, {-1, 2}));
+  CHECK_REFUSED(invalid_argument, "has 3 elements", a.upload(counting(3)));
+  CHECK_REFUSED(invalid_argument, "differ in shape", a.copy_from(a, {0, 1}, {2, 4}));
+  CHECK_REFUSED(overlap, "reads and writes", a.copy_from(a, {0, 2}, {1, 3}));
+  CHECK_REFUSED(invalid_argument, "no runtime", Buffer<int>().resize(1));
+}
+
+TEST_CASE_FIXTURE(OnMock,
+                  "a pitched buffer has an addressable border around an interior from (0, 0)") {
+  Buffer<int, 2> grid(runtime, gpu(0), {3, 4}, 1);
+  CHECK(grid.pitch().row == 256);
+  grid.fill(-1, {{-1, 4}, {-1, 5}});
+  grid.upload(counting(12));
+  grid.fill(9, {{1, 2}, {2}});
+  grid.copy_from(grid, {{0, 3}, {3, 4}}, {{0, 3}, {-1, 0}});
+  CHECK(grid.to_vector({{-1, 2}, {-1, 4}}) ==
+        std::vector{-1, -1, -1, -1, -1, 3, 0, 1, 2, 3, 9, 4, 5, 9, 9});
+  CHECK((grid.view()(2, -1) == 11 && grid.view()(3, 4) == -1 && grid.data() == &grid.view()(0, 0)));
+  grid.resize({2, 5});
+  CHECK(grid.to_vector({{}, {0, 4}}) == std::vector{0, 1, 2, 3, 4, 5, 9, 9});
+
+  Buffer<int, 3> cube(runtime, host(), {2, 2, 2}, 2);
+  cube.assign(counting(24), {2, 3, 4});
+  CHECK(std::as_const(cube).view()(1, 2, 3) == 23);
+  CHECK(cube.to_vector({{1}, {0, 2}, {3}}) == std::vector{15, 19});
+}
+
+TEST_CASE_FIXTURE(OnMock,
+                  "memory is shared, adopted and released, and is freed only after its use") {
+  std::shared_ptr<Buffer<int>> shared = Buffer<int>::of(runtime, gpu(0), 5).share();
+  std::vector<int> own(1);
+  int seen = 0;
+  auto adopted =
+      Buffer<int>::adopt(runtime, host(), own.data(), 1, [&](int* freed) { seen = *freed; });
+  adopted.copy_from(*shared, {}, {}, stream);
+  adopted.reset();
+  CHECK(seen == 5);
+  CHECK(adopted.empty());
+
+  std::vector<int> result(1);
+  shared->download(result, {}, stream);
+  shared.reset();
+  CHECK(result[0] == 5);
+
+  Buffer<int> plain(runtime, gpu(0), 2);
+  const Storage storage = plain.storage();
+  CHECK(plain.release() == storage.data);
+  CHECK(runtime.used_bytes(gpu(0)) == 0);
+  CHECK(mock.counters().allocations == 1);
+  mock.deallocate(storage);
+  CHECK(Buffer<int>::adopt(runtime, host(), own.data(), 1, [&](int*) { seen = -1; }).release() ==
+        own.data());
+  CHECK(seen == 5);
+}
+
+TEST_CASE_FIXTURE(OnMock, "rows of any lengths take one allocation and one submission each way") {
+  const std::vector<std::vector<int>> ragged{{1, 2, 3}, {}, {4}};
+  Rows<int> rows(runtime, gpu(0), {3, 0, 1});
+  std::vector<std::vector<int>> back{{0, 0, 0}, {}, {0}};
+  const std::uint64_t before = mock.counters().submissions;
+  rows.upload(ragged, stream);
+  mock.launch(stream, [table = rows.table()] { table[2][0] += table[0][2]; });
+  rows.download(back, stream);
+  mock.synchronize(stream);
+  CHECK(back[2][0] == 7);
+  CHECK(mock.counters().submissions == before + 2);
+  CHECK(mock.counters().allocations == 1);
+  CHECK(rows.host_table()[2] == rows.table()[2]);
+  CHECK_REFUSED(invalid_argument, "row 0 has 3", Rows<int>(runtime, gpu(0), 3, 2).upload(ragged));
+  CHECK_REFUSED(invalid_argument, "has 3 rows", Rows<int>(runtime, gpu(0), 0, 2).upload(ragged));
+}
+
+}  // namespace
+}  // namespace copyplan

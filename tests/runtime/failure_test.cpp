@@ -1,0 +1,133 @@
+#include "runtime/fixture.hpp"
+#include "support/allocations.hpp"
+
+namespace copyplan {
+namespace {
+
+using Call = MockBackend::Call;
+using Fault = MockBackend::Fault;
+
+void fail_next_submission(MockBackend& mock, Fault fault) {
+  mock.inject([fault](Call call) mutable {
+    return call == Call::submit ? std::exchange(fault, Fault::none) : Fault::none;
+  });
+}
+
+// Uploads, a peer copy, a combination, evictions and a flush. `attempt` repeats what fails.
+void work_through(OnMock& on, const std::function<void(const std::function<void()>&)>& attempt) {
+  on.runtime.set_budget(gpu(0), 1000);
+  const auto touch = [&](Memory memory, Range range, Stream stream) {
+    attempt([&] { static_cast<void>(on.x.read(memory, range, stream)); });
+    attempt([&] { on.runtime.synchronize(); });
+    attempt([&] {
+      const auto part = on.x.write(memory, range, stream);
+      on.runtime.synchronize();
+      for (Index i = range.begin; i < range.end; ++i)
+        part(i) += 1000;  // The mock's memory is the host's.
+    });
+  };
+  touch(gpu(0), {0, 60}, on.stream);
+  touch(gpu(0), {50, 120}, on.other);
+  touch(gpu(1), {100, 300}, on.stream);
+  touch(gpu(0), {250, 450}, on.stream);
+  touch(host(), {0, 10}, {});
+  attempt([&] { on.x.flush(); });
+  for (int i = 0; i < 1000; ++i) {
+    const int bumps =
+        (i < 60) + (i >= 50 && i < 120) + (i >= 100 && i < 300) + (i >= 250 && i < 450) + (i < 10);
+    if (on.data[static_cast<std::size_t>(i)] != i + 1000 * bumps) FAIL("element ", i, " is wrong");
+  }
+}
+
+TEST_CASE("whichever backend call fails, now or later, a retry loses nothing") {
+  int calls = 1;
+  for (int failing = 0; failing < 2 * calls; ++failing) {
+    CAPTURE(failing);
+    OnMock on;
+    calls = 0;
+    on.mock.inject([&](Call) {
+      return calls++ != failing / 2 ? Fault::none : failing % 2 == 0 ? Fault::now : Fault::later;
+    });
+    work_through(on, [&](const auto& step) {
+      try {
+        step();
+      } catch (const Error&) {
+        step();
+      }
+    });
+    on.mock.inject({});
+    CHECK(on.losses.empty());
+  }
+  CHECK(calls > 25);
+}
+
+TEST_CASE("whichever allocation fails, a retry loses nothing") {
+  bool has_struck = true;
+  for (std::uint64_t successes = 0; has_struck; ++successes) {
+    CAPTURE(successes);
+    OnMock on;
+    has_struck = false;
+    work_through(on, [&, left = successes](const auto& step) mutable {
+      if (has_struck) return step();
+      const std::uint64_t before = allocations::count();
+      try {
+        const allocations::Failure failure(left);
+        step();
+        has_struck = failure.has_struck();
+        left -= allocations::count() - before;
+      } catch (const std::exception&) {
+        has_struck = true;
+        step();
+      }
+    });
+    CHECK(on.losses.empty());
+  }
+}
+
+TEST_CASE_FIXTURE(OnMock, "a copy that fails after submission leaves its destination invalid") {
+  fail_next_submission(mock, Fault::later);
+  x.prefetch(gpu(0), {0, 100}, stream);
+  CHECK_REFUSED(backend_failure, "injected", runtime.synchronize());
+  CHECK(x.holdings()[1].valid.empty());
+  bump(gpu(0), {0, 100}, stream);
+  CHECK(at(99) == 1099);
+}
+
+TEST_CASE_FIXTURE(OnMock, "what was computed from a failed copy is lost, and reading it throws") {
+  Array<int> y(runtime, {10}, {.name = "y"});
+  fail_next_submission(mock, Fault::later);
+  bump(gpu(0), {0, 100}, stream);
+  auto open = access(other, x.reading(gpu(0), {0, 1}), y.overwriting(gpu(0), {0, 1}));
+  CHECK_REFUSED(backend_failure, "injected", at(5));
+  std::get<0>(open).close();
+  std::get<1>(open).close();
+  CHECK_REFUSED(uninitialized, "of \"x\" was lost to a failure", at(5));
+  CHECK_REFUSED(uninitialized, "of \"y\" was lost to a failure", y.read(host(), {0, 1}));
+  CHECK(at(100) == 100);
+  CHECK_REFUSED(uninitialized, "[0, 100)", x.flush());
+  x.overwrite(host(), {0, 1})(0) = 3;
+  x.discard({1, 100});
+  CHECK_NOTHROW(x.flush());
+}
+
+TEST_CASE_FIXTURE(OnMock, "a failed write-back keeps the replica, and is never silent") {
+  bump(gpu(0), {0, 100}, stream);
+  fail_next_submission(mock, Fault::later);
+  CHECK_REFUSED(backend_failure, "injected", x.evict(gpu(0)));
+  CHECK(at(99) == 1099);
+  mock.inject([](Call call) { return call == Call::submit ? Fault::now : Fault::none; });
+  x = Array<int>(runtime, {1});
+  REQUIRE(losses.size() == 1);
+  CHECK(mentions(losses[0], "the results of \"x\" did not reach their memory"));
+}
+
+TEST_CASE_FIXTURE(OnMock, "a runtime that can no longer order its work refuses all that follows") {
+  x.prefetch(gpu(0), {0, 1}, stream);
+  mock.inject([](Call call) { return call == Call::fence ? Fault::now : Fault::none; });
+  bump(gpu(0), {0, 1}, stream);
+  mock.inject({});
+  CHECK_REFUSED(backend_failure, "injected", at(0));
+}
+
+}  // namespace
+}  // namespace copyplan

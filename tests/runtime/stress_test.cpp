@@ -1,0 +1,31 @@
+#include "support/stress.hpp"
+
+#include "support/checks.hpp"
+
+namespace copyplan {
+namespace {
+
+TEST_CASE("the runtime under stress matches a sequential model, or says what was lost") {
+  for (std::uint64_t seed = 0; seed < 12; ++seed) {
+    CAPTURE(seed);
+    const examples::Machine machine(false);
+    Stress stress(machine);
+    const bool injects = seed % 2 == 1;
+    testing::Random faults(seed);
+    machine.mock()->inject([&](MockBackend::Call) {
+      using enum MockBackend::Fault;
+      return !injects || faults.below(150) != 0 ? none : faults.pick({now, later});
+    });
+    stress.run(seed, 400);
+    machine.mock()->inject({});
+    stress.check_all();
+    CHECK(stress.counts.wrong == 0);
+    CHECK(stress.counts.compared > 1000);
+    CHECK(stress.evictions() > 20);
+    CHECK((stress.counts.failures > 0) == injects);
+    CHECK((injects || stress.counts.lost == 0));
+  }
+}
+
+}  // namespace
+}  // namespace copyplan
