@@ -8,6 +8,11 @@ copyplan_example(plan SOURCES plan.cpp LINK copyplan::planner)
 set_tests_properties(example_plan PROPERTIES
   PASS_REGULAR_EXPRESSION "^a -> cpu: .200, 400., 800 bytes\n$")
 
+copyplan_example(own_backend SOURCES own_backend.cpp LINK copyplan::testing)
+if(TARGET copyplan::dryrun)
+  copyplan_example(find_a_bug SOURCES find_a_bug.cpp LINK copyplan::testing copyplan::dryrun)
+endif()
+
 add_subdirectory(embedding)
 add_subdirectory(mpi)
 add_subdirectory(runtime)

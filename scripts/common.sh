@@ -5,10 +5,10 @@ cd "$(dirname "${BASH_SOURCE[0]}")/.."
 # Whether the compiler finds a header, or the shell a command.
 have() {
   case $1 in
+    /*) [[ -e $1 ]] ;;
     *.h | *.hpp) echo "#if !__has_include(<$1>)
 #error
 #endif" | "${CXX:-c++}" -x c++ -E - &>/dev/null ;;
-    /*) [[ -e $1 ]] ;;
     *) command -v "$1" &>/dev/null ;;
   esac
 }

@@ -41,6 +41,22 @@ copyplan_test(runtime LINK test_main copyplan::runtime SOURCES
   runtime/failure_test.cpp)
 copyplan_test(stress LINK test_main example_machine SOURCES runtime/stress_test.cpp)
 
+copyplan_test(kit LINK test_main SOURCES kit/kit_test.cpp)
+
+if(TARGET copyplan)
+  copyplan_test(dryrun LINK test_main copyplan::dryrun SOURCES
+    dryrun/dump_test.cpp
+    dryrun/input_test.cpp)
+  find_package(nlohmann_json REQUIRED)
+  target_link_libraries(test_dryrun PRIVATE nlohmann_json::nlohmann_json)
+  add_test(NAME command COMMAND bash ${CMAKE_CURRENT_SOURCE_DIR}/command_test.sh $<TARGET_FILE:copyplan>
+           WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+endif()
+add_test(NAME docs COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/docs_test.cmake
+         WORKING_DIRECTORY ${PROJECT_SOURCE_DIR})
+
+add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz/targets fuzz)
+
 if(COPYPLAN_HAS_CUDA)
   add_library(test_cuda_common OBJECT cuda/backend_test.cpp)
   target_link_libraries(test_cuda_common PRIVATE test_support copyplan::cuda_host)

@@ -12,8 +12,7 @@ namespace {
 // compilers evaluate those in different orders.
 class Generator {
  public:
-  Generator(std::uint64_t seed, const GenerateOptions& options)
-      : random_(seed), options_(options) {}
+  Generator(Random& random, const GenerateOptions& options) : random_(random), options_(options) {}
 
   Scenario make() {
     make_shape();
@@ -141,7 +140,7 @@ class Generator {
     if (options_.with_options) step.options = make_options();
   }
 
-  Random random_;
+  Random& random_;
   GenerateOptions options_;
   Scenario scenario_;
   std::size_t rank_ = 1;
@@ -152,13 +151,18 @@ class Generator {
 }  // namespace
 
 Scenario generate(std::uint64_t seed, const GenerateOptions& options) {
+  Random random(seed);
+  return generate(random, options);
+}
+
+Scenario generate(Random& random, const GenerateOptions& options) {
   if (options.max_replicas < 2 || options.max_replicas > kMaxReplicas) {
     detail::invalid("max_replicas must be from 2 to ", kMaxReplicas);
   }
   if (options.max_steps < 1) detail::invalid("max_steps must be at least 1");
   if (options.scale < 1 || options.scale > Index{1} << 52)
     detail::invalid("scale must be from 1 to 2^52");
-  return Generator(seed, options).make();
+  return Generator(random, options).make();
 }
 
 }  // namespace copyplan::testing

@@ -4,6 +4,7 @@
 #include <functional>
 
 #include "copyplan/planner/scenario.hpp"
+#include "copyplan/testing/random.hpp"
 
 namespace copyplan::testing {
 
@@ -23,6 +24,7 @@ struct GenerateOptions {
 
 /// A small random scenario, dense in overlaps. A seed gives the same one on every machine.
 Scenario generate(std::uint64_t seed, const GenerateOptions& options = {});
+Scenario generate(Random& random, const GenerateOptions& options = {});
 
 /// Shrinks a scenario for which `fails` is true until no step, replica, range, link or option can
 /// go and no coordinate can fall. `fails` sees only valid scenarios.

@@ -12,6 +12,10 @@ namespace copyplan::testing {
 class Random {
  public:
   explicit Random(std::uint64_t seed) : state_(seed) {}
+  /// Its choices follow the script, which it borrows, until that ends. A fuzzer steers it so.
+  explicit Random(std::span<const std::uint8_t> script) : state_(script.size()), script_(script) {}
+
+  [[nodiscard]] bool has_script() const { return !script_.empty(); }
 
   std::uint64_t operator()() {
     std::uint64_t z = state_ += 0x9e3779b97f4a7c15;
@@ -19,7 +23,15 @@ class Random {
     z = (z ^ z >> 27) * 0x94d049bb133111eb;
     return z ^ z >> 31;
   }
-  std::uint64_t below(std::uint64_t count) { return (*this)() % count; }
+  std::uint64_t below(std::uint64_t count) {
+    if (script_.empty()) return (*this)() % count;
+    std::uint64_t value = 0;
+    for (std::uint64_t left = count - 1; left > 0 && has_script(); left >>= 8) {
+      value = value << 8 | script_.front();
+      script_ = script_.subspan(1);
+    }
+    return value % count;
+  }
   /// Both ends included.
   std::uint64_t between(std::uint64_t least, std::uint64_t most) {
     return least + below(most - least + 1);
@@ -44,6 +56,7 @@ class Random {
 
  private:
   std::uint64_t state_;
+  std::span<const std::uint8_t> script_;
 };
 
 }  // namespace copyplan::testing
