@@ -1,0 +1,21 @@
+if(COPYPLAN_WITH_MPI)
+  set(MPI_CXX_SKIP_MPICXX ON)
+  find_package(MPI QUIET COMPONENTS CXX)
+endif()
+if(NOT COPYPLAN_WITH_MPI OR NOT MPI_CXX_FOUND)
+  message(STATUS "copyplan: building without the MPI backend")
+  return()
+endif()
+
+copyplan_library(mpi communicator.cpp host_backend.cpp mpi.cpp share.cpp)
+target_link_libraries(copyplan_mpi PUBLIC copyplan::backend MPI::MPI_CXX)
+target_include_directories(copyplan_mpi PRIVATE ..)
+
+# How the tests, the example and the benchmark start their ranks.
+if(MPIEXEC_EXECUTABLE AND (COPYPLAN_BUILD_TESTS OR COPYPLAN_BUILD_BENCHMARKS))
+  set(launcher ${PROJECT_BINARY_DIR}/bin/mpirun_local)
+  configure_file(mpirun_local.in ${launcher} @ONLY)
+  set(COPYPLAN_MPIRUN ${launcher} CACHE INTERNAL "")
+else()
+  unset(COPYPLAN_MPIRUN CACHE)
+endif()
