@@ -17,6 +17,7 @@ class HostBackend final : public Backend {
 
  private:
   void enqueue(std::span<const Transfer> transfers, Stream stream) override;
+  std::unique_ptr<Prepared> record(std::span<const Transfer> transfers) override;
   void check_storage(const Source& storage) override;
 };
 
