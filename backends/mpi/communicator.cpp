@@ -45,18 +45,42 @@ MPI_Datatype large_type(std::uint64_t bytes) {
   const int status = MPI_Type_create_struct(2, counts.data(), offsets.data(), types.data(), &type);
   MPI_Type_free(&chunk);
   check(status, "describe a large message");
-  check(MPI_Type_commit(&type), "describe a large message");
+  return type;
+}
+
+MPI_Datatype strided_type(const Extent& extent, Pitch pitch) {
+  MPI_Datatype plane = MPI_DATATYPE_NULL;
+  check(MPI_Type_create_hvector(static_cast<int>(extent.rows), static_cast<int>(extent.width),
+                                static_cast<MPI_Aint>(pitch.row), MPI_BYTE, &plane),
+        "describe a strided message");
+  MPI_Datatype type = MPI_DATATYPE_NULL;
+  const int status = MPI_Type_create_hvector(static_cast<int>(extent.planes), 1,
+                                             static_cast<MPI_Aint>(pitch.plane), plane, &type);
+  MPI_Type_free(&plane);
+  check(status, "describe a strided message");
   return type;
 }
 
 }  // namespace
 
-ByteCount::ByteCount(std::uint64_t bytes)
-    : count(bytes <= INT_MAX ? static_cast<int>(bytes) : 1),
-      type(bytes <= INT_MAX ? MPI_BYTE : large_type(bytes)) {}
+Envelope::Envelope(const Message& message) : peer(message.peer), data(message.data) {
+  const Extent& extent = message.extent;
+  if (extent.dims() == 1 && extent.width <= INT_MAX) {
+    count = static_cast<int>(extent.width);
+    return;
+  }
+  type = extent.dims() == 1 ? large_type(extent.width) : strided_type(extent, message.pitch);
+  check(MPI_Type_commit(&type), "commit a datatype");
+}
 
-ByteCount::~ByteCount() {
-  if (type != MPI_BYTE) MPI_Type_free(&type);  // MPI keeps it for messages that are under way.
+Envelope::Envelope(Envelope&& other) noexcept
+    : peer(other.peer),
+      data(other.data),
+      count(other.count),
+      type(std::exchange(other.type, MPI_BYTE)) {}
+
+Envelope::~Envelope() {
+  if (type != MPI_BYTE && is_running()) MPI_Type_free(&type);
 }
 
 Communicator::Communicator(MPI_Comm original) {
@@ -102,17 +126,15 @@ void Communicator::throw_error_of(int culprit, const Failure& failure) const {
   detail::fail(sent.code, "on rank ", culprit, ": ", sent.text.data());
 }
 
-void Communicator::start_receive(const Message& message) {
-  const ByteCount size(message.bytes);
-  check(MPI_Irecv(message.data, size.count, size.type, message.peer, MPI_ANY_TAG, handle_,
+void Communicator::start_receive(const Envelope& message) {
+  check(MPI_Irecv(message.data, message.count, message.type, message.peer, MPI_ANY_TAG, handle_,
                   &requests_.emplace_back(MPI_REQUEST_NULL)),
         "receive");
   ++receives_;
 }
 
-void Communicator::start_send(const Message& message) {
-  const ByteCount size(message.bytes);
-  check(MPI_Isend(message.data, size.count, size.type, message.peer, kBytesTag, handle_,
+void Communicator::start_send(const Envelope& message) {
+  check(MPI_Isend(message.data, message.count, message.type, message.peer, kBytesTag, handle_,
                   &requests_.emplace_back(MPI_REQUEST_NULL)),
         "send");
 }

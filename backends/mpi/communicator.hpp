@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "copyplan/planner/error.hpp"
+#include "copyplan/planner/layout.hpp"
 
 namespace copyplan::mpi {
 
@@ -36,23 +37,25 @@ class Failure {
   }
 };
 
-/// Contiguous bytes to or from another rank.
+/// Bytes to or from another rank. If they are strided, each of their extents fits an `int`.
 struct Message {
   int peer = 0;
   void* data = nullptr;
-  std::uint64_t bytes = 0;
+  Extent extent{};
+  Pitch pitch{};
 };
 
-/// A number of bytes as MPI counts them, which is in an `int`.
-class ByteCount {
+/// A message as MPI takes it: an `int` count of a datatype, which this object owns.
+class Envelope {
  public:
-  explicit ByteCount(std::uint64_t bytes);
-  ByteCount(const ByteCount&) = delete;
-  ByteCount& operator=(const ByteCount&) = delete;
-  ~ByteCount();
+  explicit Envelope(const Message& message);
+  Envelope(Envelope&& other) noexcept;
+  ~Envelope();
 
-  int count;
-  MPI_Datatype type;
+  int peer;
+  void* data;
+  int count = 1;
+  MPI_Datatype type = MPI_BYTE;
 };
 
 /// A private duplicate of a communicator. All calls into MPI are made here.
@@ -71,8 +74,8 @@ class Communicator {
   void agree(std::uint64_t fingerprint, const Failure& failure) const;
 
   /// Receives are started before sends.
-  void start_receive(const Message& message);
-  void start_send(const Message& message);
+  void start_receive(const Envelope& message);
+  void start_send(const Envelope& message);
   /// Stands in for a message whose bytes this rank could not produce.
   void start_apology(int peer);
   /// Waits for all that were started. Returns a rank that sent an apology, if any did.

@@ -11,8 +11,8 @@ namespace {
 
 // A wave as it runs. Local work that has nothing to copy is null.
 struct PreparedWave {
-  std::vector<mpi::Message> sends;
-  std::vector<mpi::Message> receives;
+  std::vector<mpi::Envelope> sends;
+  std::vector<mpi::Envelope> receives;
   std::unique_ptr<Prepared> pack;
   std::unique_ptr<Prepared> local;
   std::unique_ptr<Prepared> unpack;
@@ -51,8 +51,11 @@ struct MpiExchange::Impl {
     const auto prepare = [&](const std::vector<Transfer>& transfers) {
       return transfers.empty() ? nullptr : backend->local.prepare(transfers);
     };
-    for (mpi::Share::Wave& wave : share.waves()) {
-      waves.push_back({std::move(wave.out.messages), std::move(wave.in.messages),
+    const auto envelopes = [](const std::vector<mpi::Message>& messages) {
+      return std::vector<mpi::Envelope>(messages.begin(), messages.end());
+    };
+    for (const mpi::Share::Wave& wave : share.waves()) {
+      waves.push_back({envelopes(wave.out.messages), envelopes(wave.in.messages),
                        prepare(wave.out.staged), prepare(wave.local), prepare(wave.in.staged)});
     }
   }
@@ -71,8 +74,8 @@ struct MpiExchange::Impl {
     for (const PreparedWave& wave : waves) {
       submit(wave.pack);
       if (!wave.sends.empty() || !wave.receives.empty()) synchronize();
-      for (const mpi::Message& message : wave.receives) communicator.start_receive(message);
-      for (const mpi::Message& message : wave.sends) {
+      for (const mpi::Envelope& message : wave.receives) communicator.start_receive(message);
+      for (const mpi::Envelope& message : wave.sends) {
         is_sound() ? communicator.start_send(message) : communicator.start_apology(message.peer);
       }
       submit(wave.local);

@@ -1,12 +1,14 @@
 #include "share.hpp"
 
+#include <climits>
+
 #include "copyplan/detail/fail.hpp"
 
 namespace copyplan::mpi {
 namespace {
 
 // The staging memory that a message takes, so that the next one starts aligned.
-std::uint64_t footprint(const Message& message) { return (message.bytes + 255) / 256 * 256; }
+std::uint64_t footprint(const Message& message) { return (message.extent.width + 255) / 256 * 256; }
 
 // Every rank binds the whole schedule, so that all find the same waves. A stand-in's memory has
 // its replica's id for a number, and that of another rank's replica has an address nobody follows.
@@ -25,11 +27,14 @@ std::vector<Placement> stand_ins(std::span<const MpiPlacement> placements, int r
   return list;
 }
 
-// The one block that a transfer consists of, if it does.
-std::optional<Block> only_block(const Transfer& transfer) {
-  if (transfer.blocks.size() > 1 || transfer.shape.extent.dims() > 1) return std::nullopt;
-  if (transfer.is_list()) return transfer.blocks.front();
-  return Block{transfer.from_offset, transfer.to_offset, transfer.shape.extent.width};
+// Whether MPI does better with this end of a transfer as it lies than with a packed copy. It moves
+// long rows of host memory in a pipeline, where packing would add a pass at each end.
+bool goes_in_place(const Transfer& end, Memory memory, bool device_aware) {
+  constexpr Index kLongRow = 1024;
+  const Extent& extent = end.shape.extent;
+  if (end.blocks.size() > 1) return false;
+  if (extent.dims() == 1) return device_aware || !memory.is_gpu;
+  return !memory.is_gpu && extent.width >= kLongRow && extent.bytes() <= INT_MAX;
 }
 
 }  // namespace
@@ -93,15 +98,17 @@ Share::Traffic Share::lay_out(const std::map<int, std::vector<Transfer>>& by_pee
   for (const auto& [peer, transfers] : by_peer) {
     Message& message = traffic.messages.emplace_back(Message{peer});
     for (const Transfer& transfer : transfers) {
-      traffic.staged.push_back(staged_end(transfer, side, wave_bytes_ + message.bytes));
-      message.bytes += transfer.bytes();
+      traffic.staged.push_back(staged_end(transfer, side, wave_bytes_ + message.extent.width));
+      message.extent.width += transfer.bytes();
     }
     const Transfer& end = traffic.staged.back();
-    const std::optional<Block> block = only_block(end);
-    const bool mpi_can_reach = device_aware_ || !(sends ? end.from.memory : end.to.memory).is_gpu;
-    if (transfers.size() == 1 && block && mpi_can_reach) {
-      message.data =
-          sends ? const_cast<std::byte*>(end.source(block->from)) : end.target(block->to);
+    if (transfers.size() == 1 &&
+        goes_in_place(end, sends ? end.from.memory : end.to.memory, device_aware_)) {
+      const Block first =
+          end.is_list() ? end.blocks.front() : Block{end.from_offset, end.to_offset};
+      message.data = sends ? const_cast<std::byte*>(end.source(first.from)) : end.target(first.to);
+      if (!end.is_list()) message.extent = end.shape.extent;
+      message.pitch = sends ? end.shape.from : end.shape.to;
       traffic.staged.pop_back();
     } else {
       wave_bytes_ += footprint(message);

@@ -37,7 +37,7 @@ class Share {
   /// Points the messages and transfers at that memory. Call it once.
   void stage_in(const Storage& staging);
   /// Those in which this rank has something to do. Their transfers borrow from this object.
-  [[nodiscard]] std::vector<Wave>& waves() { return waves_; }
+  [[nodiscard]] const std::vector<Wave>& waves() const { return waves_; }
 
  private:
   enum class Side : std::uint8_t { sender, receiver };
