@@ -1,0 +1,12 @@
+copyplan_library(c backend.cpp directory.cpp error.cpp planning.cpp)
+target_link_libraries(copyplan_c PRIVATE copyplan::dryrun copyplan::mock)
+if(TARGET copyplan::cuda)
+  target_link_libraries(copyplan_c PRIVATE copyplan::cuda)
+endif()
+# Its header is C, and asks no standard of C++ of those who include it.
+set_target_properties(copyplan_c PROPERTIES INTERFACE_COMPILE_FEATURES "")
+
+if(COPYPLAN_BUILD_BENCHMARKS)
+  copyplan_program(bench_c SOURCES bench.cpp LINK copyplan::c copyplan::planner)
+  set_target_properties(bench_c PROPERTIES EXCLUDE_FROM_ALL ON)
+endif()
