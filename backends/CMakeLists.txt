@@ -20,12 +20,16 @@ if(COPYPLAN_HAS_CUDA)
     cuda/sorter.cpp)
   target_link_libraries(copyplan_cuda_host PUBLIC copyplan::backend Threads::Threads)
   target_include_directories(copyplan_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
-  if(BUILD_SHARED_LIBS)
-    set_target_properties(copyplan_cuda_host PROPERTIES POSITION_INDEPENDENT_CODE ON)
-  endif()
 
+  # A shared library with a CUDA runtime of its own would not see its caller's launch errors.
+  set(cudart CUDA::cudart_static)
+  if(BUILD_SHARED_LIBS)
+    set(cudart CUDA::cudart)
+  endif()
   copyplan_library(cuda cuda/kernel.cu $<TARGET_OBJECTS:copyplan_cuda_host>)
-  target_link_libraries(copyplan_cuda PUBLIC copyplan::backend CUDA::cudart_static PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  target_link_libraries(copyplan_cuda
+    PUBLIC copyplan::backend ${cudart}
+    PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   target_compile_definitions(copyplan_cuda INTERFACE COPYPLAN_HAS_CUDA)
 endif()
 

@@ -1,0 +1,21 @@
+# Installs copyplan.pc, for the C interface. A static build has no shared library to fall back on,
+# so its file lists all that the linker needs, with or without --static.
+block()
+  set(libraries copyplan_c)
+  if(NOT BUILD_SHARED_LIBS)
+    set(requires fmt)
+    list(APPEND libraries copyplan_dryrun copyplan_mock)
+    if(COPYPLAN_HAS_CUDA)
+      set(cuda_variable "cudalibdir=${CUDAToolkit_LIBRARY_DIR}")
+      set(cuda_folder " -L\${cudalibdir}")
+      list(APPEND libraries copyplan_cuda cudart_static ${CMAKE_DL_LIBS} rt)
+    endif()
+    list(APPEND libraries copyplan_backend copyplan_planner pthread ${cxx_runtime})
+  endif()
+  list(TRANSFORM libraries PREPEND -l REGEX "^[^/]")
+  list(JOIN libraries " " libraries)
+  file(RELATIVE_PATH to_headers ${CMAKE_INSTALL_FULL_LIBDIR} ${CMAKE_INSTALL_FULL_INCLUDEDIR})
+  configure_file(cmake/copyplan.pc.in package/copyplan.pc @ONLY)
+endblock()
+install(FILES ${PROJECT_BINARY_DIR}/package/copyplan.pc
+        DESTINATION ${CMAKE_INSTALL_LIBDIR}/pkgconfig)
