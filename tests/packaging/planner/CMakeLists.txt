@@ -1,0 +1,37 @@
+# A user of the planner alone, who has nothing but Boost and wants nothing else of ours.
+cmake_minimum_required(VERSION 3.25)
+project(outside LANGUAGES CXX)
+enable_testing()
+
+if(GIT_URL)
+  include(FetchContent)
+  FetchContent_Declare(copyplan GIT_REPOSITORY ${GIT_URL} GIT_TAG main)
+  FetchContent_MakeAvailable(copyplan)
+elseif(SUBDIRECTORY)
+  add_subdirectory(${SUBDIRECTORY} copyplan)
+else()
+  find_package(copyplan 0.1 REQUIRED)
+endif()
+
+add_executable(program ../../../examples/embedding/embed_planner.cpp)
+target_link_libraries(program PRIVATE copyplan::planner)
+
+get_property(found GLOBAL PROPERTY PACKAGES_FOUND)
+get_property(missed GLOBAL PROPERTY PACKAGES_NOT_FOUND)
+set(sought ${found} ${missed})
+list(FILTER sought EXCLUDE REGEX "^(copyplan|Boost|boost_headers|Threads|Git)$")
+if(sought)
+  message(FATAL_ERROR "These packages were looked for: ${sought}")
+endif()
+
+foreach(kind COMPILE_OPTIONS COMPILE_DEFINITIONS LINK_OPTIONS)
+  get_target_property(inherited copyplan::planner INTERFACE_${kind})
+  if(inherited)
+    message(FATAL_ERROR "The program inherits ${inherited}")
+  endif()
+endforeach()
+
+get_property(languages GLOBAL PROPERTY ENABLED_LANGUAGES)
+if(NOT languages STREQUAL CXX OR TARGET copyplan OR TARGET test_planner OR TARGET bench_planner)
+  message(FATAL_ERROR "The project has gained languages or programs of ours")
+endif()
