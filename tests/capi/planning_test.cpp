@@ -219,8 +219,8 @@ TEST_CASE_FIXTURE(Line, "a full heap is a status, at whichever allocation it str
 }
 
 TEST_CASE_FIXTURE(Line, "once warm, planning through C allocates nothing") {
-  std::vector<copyplan_range> many;
-  for (std::uint64_t i = 0; i < 100; ++i) many.push_back({10 * i, 10 * i + 5});
+  std::vector<copyplan_range> many(100);
+  for (std::uint64_t i = 0; i < many.size(); ++i) many[i] = {10 * i, 10 * i + 5};
   const copyplan_request read{gpu, {many.data(), many.size()}, COPYPLAN_READ, 0};
   bool ok = true;
   const auto plan_both_ways = [&] {
