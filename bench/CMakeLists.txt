@@ -15,6 +15,10 @@ copyplan_program(bench_scaling
   LINK copyplan::planner fmt::fmt)
 target_include_directories(bench_scaling PRIVATE ../tests)
 
+if(TARGET copyplan::c)
+  copyplan_program(bench_c SOURCES c_interface.cpp LINK copyplan::c copyplan::planner)
+endif()
+
 if(COPYPLAN_HAS_CUDA)
   copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
   copyplan_local_architecture(bench_cuda)

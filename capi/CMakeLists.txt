@@ -5,8 +5,3 @@ if(TARGET copyplan::cuda)
 endif()
 # Its header is C, and asks no standard of C++ of those who include it.
 set_target_properties(copyplan_c PROPERTIES INTERFACE_COMPILE_FEATURES "")
-
-if(COPYPLAN_BUILD_BENCHMARKS)
-  copyplan_program(bench_c SOURCES bench.cpp LINK copyplan::c copyplan::planner)
-  set_target_properties(bench_c PROPERTIES EXCLUDE_FROM_ALL ON)
-endif()

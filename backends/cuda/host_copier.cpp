@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <chrono>
 
-#include "cuda/line_copy.hpp"
+#include "line_copy.hpp"
 
 namespace copyplan::cuda {
 

@@ -5,8 +5,8 @@
 #include <new>
 
 #include "copyplan/detail/fail.hpp"
-#include "cuda/line_copy.hpp"
 #include "kept_transfers.hpp"
+#include "line_copy.hpp"
 
 namespace copyplan::mpi {
 namespace {

@@ -38,12 +38,12 @@ void update(const Container& container, const DeviceCopy* target, const float* f
       {Shape({container.size}, sizeof(float)), Topology(), replicas}, request,
       {.max_ranges = kMaxRanges, .max_copies = kMaxRecords, .overflow = Overflow::rounds});
 
-  for (auto copy = schedule.begin(); copy != schedule.end();) {
+  for (std::uint32_t round = 0; round < schedule.rounds(); ++round) {
     CopyRecords batch;
-    for (const auto round = copy->round; copy != schedule.end() && copy->round == round; ++copy) {
-      batch.records[batch.count++] = {storage[copy->from] + copy->from_offset / sizeof(float),
-                                      storage[copy->to] + copy->to_offset / sizeof(float),
-                                      copy->range.size()};
+    for (const Copy& copy : schedule.round(round)) {
+      batch.records[batch.count++] = {storage[copy.from] + copy.from_offset / sizeof(float),
+                                      storage[copy.to] + copy.to_offset / sizeof(float),
+                                      copy.range.size()};
     }
     run(batch);
   }

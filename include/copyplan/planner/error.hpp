@@ -34,7 +34,7 @@ class Error : public std::runtime_error {
       : std::runtime_error(message), code(error_code), range(at_fault) {}
 
   ErrorCode code;
-  /// With `uninitialized`, `no_route` and `sole_holder`: one range that is at fault.
+  /// With the planner's `uninitialized`, `no_route` and `sole_holder`: one range that is at fault.
   std::optional<Box> range;
   /// With `cap_exceeded`: the value of each cap that would do, were it the only one.
   std::uint64_t least_copies = 0;

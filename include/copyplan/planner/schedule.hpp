@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 #include <memory>
 #include <span>
@@ -50,6 +51,10 @@ class Schedule {
   /// Whether all copies may run at once.
   [[nodiscard]] bool is_flat() const { return waits_.empty() && rounds() <= 1; }
   [[nodiscard]] std::uint32_t rounds() const { return empty() ? 0 : copies_.back().round + 1; }
+  /// The copies of one round, which are listed together.
+  [[nodiscard]] std::span<const Copy> round(std::uint32_t number) const {
+    return std::ranges::equal_range(copies_, number, {}, &Copy::round);
+  }
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
   /// The summed cost of the copies.
