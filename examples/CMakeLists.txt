@@ -8,8 +8,11 @@ copyplan_example(plan SOURCES plan.cpp LINK copyplan::planner)
 set_tests_properties(example_plan PROPERTIES
   PASS_REGULAR_EXPRESSION "^a -> cpu: .200, 400., 800 bytes\n$")
 
+copyplan_example(buffers SOURCES buffers.cpp LINK copyplan::runtime copyplan::mock)
+copyplan_example(transfers SOURCES transfers.cpp LINK copyplan::mock)
 copyplan_example(own_backend SOURCES own_backend.cpp LINK copyplan::testing)
 if(TARGET copyplan::dryrun)
+  copyplan_example(arrays SOURCES arrays.cpp LINK copyplan::runtime copyplan::mock copyplan::dryrun)
   copyplan_example(find_a_bug SOURCES find_a_bug.cpp LINK copyplan::testing copyplan::dryrun)
 endif()
 
