@@ -88,8 +88,10 @@ void Ring::fill(Cursor& cursor, std::uint64_t stop, Slot& slot) {
   }
 }
 
-void Ring::send(Slot& slot, const Queue& queue) {
-  dispatcher_.sorter.sort(slot.transfers, queue.device, false);
+void Ring::send(Slot& slot, const Queue& queue, bool is_one_of_many) {
+  // A stream of slots goes up half as fast again by the kernel as by a few engine calls each.
+  const bool prefers_kernel = is_one_of_many && slot.unpack.empty();
+  dispatcher_.sorter.sort(slot.transfers, queue.device, false, prefers_kernel ? kFewCopies : 0);
   if (!dispatcher_.sorter.staged.empty()) {
     detail::fail(ErrorCode::backend_failure, "CUDA does not report the ring as pinned");
   }
@@ -111,6 +113,7 @@ void Ring::pump(const Queue& queue, std::uint64_t total_bytes) {
   // A small submission still takes several slots, so that packing and copying overlap.
   const std::uint64_t share =
       std::min(slot_bytes, std::max<std::uint64_t>(total_bytes / kSlots, 1 << 20));
+  const bool takes_many = total_bytes > 2 * share;
   Slot* packing = nullptr;
   while (!uploads_.at_end() || !downloads_.at_end()) {
     Slot& slot = slots_[next_slot_];
@@ -126,14 +129,14 @@ void Ring::pump(const Queue& queue, std::uint64_t total_bytes) {
     fill(downloads_, stop, slot);
 
     copier_.start(slot.pack);
-    if (packing != nullptr) send(*packing, queue);
+    if (packing != nullptr) send(*packing, queue, takes_many);
     packing = slot.pack.empty() ? nullptr : &slot;
-    if (packing == nullptr) send(slot, queue);
+    if (packing == nullptr) send(slot, queue, takes_many);
     start_unpacking(slots_[(next_slot_ + kSlots - kUnpackingLag) % kSlots]);
     next_slot_ = (next_slot_ + 1) % kSlots;
   }
   copier_.finish();
-  if (packing != nullptr) send(*packing, queue);
+  if (packing != nullptr) send(*packing, queue, takes_many);
   for (std::size_t i = 0; i < kSlots; ++i) start_unpacking(slots_[(next_slot_ + i) % kSlots]);
   copier_.finish();
 }

@@ -42,7 +42,7 @@ class Ring {
   bool take_blocks(Cursor& cursor, std::uint64_t stop, Slot& slot);
   bool take_rows(Cursor& cursor, std::uint64_t stop, Slot& slot);
   [[nodiscard]] Storage storage() const;
-  void send(Slot& slot, const Queue& queue);
+  void send(Slot& slot, const Queue& queue, bool is_one_of_many);
   void start_unpacking(Slot& slot);
 
   Machine& machine_;

@@ -132,7 +132,8 @@ void Sorter::split_directions() {
   for (Item& item : direct) item.lane.is_download = false;
 }
 
-void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturing) {
+void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturing,
+                  std::uint64_t others) {
   device_ = device;
   capturing_ = capturing;
   direct.clear();
@@ -140,7 +141,7 @@ void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturin
   known_.clear();
   pageable_seen_ = 0;
   any_pageable = false;
-  company_ = 0;
+  company_ = others;
   for (const Transfer& transfer : transfers)
     company_ += std::max<std::size_t>(transfer.blocks.size(), 1);
   for (const Transfer& transfer : transfers) add(transfer);

@@ -46,7 +46,9 @@ class Sorter {
   explicit Sorter(Machine& machine) : machine_(machine) {}
 
   /// `device` is that of the stream. While capturing, all work stays in one lane there.
-  void sort(std::span<const Transfer> transfers, int device, bool capturing);
+  /// `others` counts the copies of the same submission that are sorted apart from these.
+  void sort(std::span<const Transfer> transfers, int device, bool capturing,
+            std::uint64_t others = 0);
 
   std::vector<Item> direct;  ///< By lane; those that share a list are together.
   std::vector<const Transfer*> staged;
