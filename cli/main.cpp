@@ -102,6 +102,7 @@ int dispatch(int argc, char** argv) {
 
   CLI::App& generating = add_command("generate", &generate, "Print a random scenario");
   generating.add_option("--seed", arguments.seed, "The same seed gives the same scenario")
+      ->capture_default_str()
       ->check(CLI::NonNegativeNumber.description(""));
   add_choice(
       generating, "--kind", arguments.generate.kind,
@@ -114,8 +115,9 @@ int dispatch(int argc, char** argv) {
       ->check(CLI::Range(1, 1'000'000));
   generating.add_option("--scale", arguments.generate.scale, "Multiplies every coordinate")
       ->capture_default_str();
-  generating.add_flag("!--no-options", arguments.generate.with_options,
-                      "No goals, caps or refusals");
+  generating.add_flag_callback(
+      "--no-options", [&] { arguments.generate.with_options = false; },
+      "No goals, caps or refusals");
 
   add_command("topology", &topology, "Measure this machine's links, and print them as a scenario's")
       .add_option("--memories", arguments.memories,

@@ -38,6 +38,17 @@ struct Directory::Impl {
   }
 
   void change_ranges(ReplicaId replica, const Ranges& ranges, Change::Kind kind) {
+    // A list that is already in order is not copied.
+    if (const std::span<const Box> given = ranges.borrowed_boxes(); given.size() > 1) {
+      const Box& window = state.slot(replica).layout.window();
+      Index end = 0;
+      const auto is_next = [&](const Box& box) {
+        return detail::is_inside(box, window) && !box.empty() &&
+               std::exchange(end, box[0].end) <= box[0].begin;
+      };
+      if (std::ranges::all_of(given, is_next)) return ledger.apply(given, kind, replica);
+    }
+
     // The usual single range needs no list.
     Box first;
     std::size_t count = 0;
@@ -221,6 +232,11 @@ void Directory::mark_valid(ReplicaId replica, const Ranges& ranges) {
 void Directory::start_recording() {
   impl_->recorder = std::make_unique<detail::Recorder>(*this);
   impl_->state.is_recording = true;
+}
+
+void Directory::stop_recording() {
+  impl_->recorder.reset();
+  impl_->state.is_recording = false;
 }
 
 Scenario Directory::recording() const {

@@ -141,6 +141,12 @@ void UntypedArray::start_recording() {
   state().is_recording = true;
 }
 
+void UntypedArray::stop_recording() {
+  const auto lock = state().core->enter();
+  state().directory.stop_recording();
+  state().is_recording = false;
+}
+
 Scenario UntypedArray::recording() const {
   const auto lock = state().core->enter();
   return state().directory.recording();
@@ -158,6 +164,8 @@ void UntypedArray::resize(const Shape& shape, void* data) {
     return;
   if (is_callers && data == nullptr)
     detail::invalid("an array over the caller's memory needs new memory to be resized");
+  if (array.is_recording)
+    detail::invalid("a recording has one shape: take it and call stop_recording before resizing");
   if (!array.open.empty())
     detail::fail(ErrorCode::conflict, "\"", array.options.name,
                  "\" cannot be resized while an access is open");

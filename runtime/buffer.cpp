@@ -137,7 +137,7 @@ void UntypedBuffer::submit(std::span<const Transfer> transfers, When when) const
   }
 }
 
-void UntypedBuffer::resize(const Shape& interior, When when) {
+void UntypedBuffer::resize(const Shape& interior, When when, bool keeps_contents) {
   if (interior == interior_ || (!core_ && interior.whole().empty())) return;
   UntypedBuffer next;
   next.core_ = core_;
@@ -148,7 +148,7 @@ void UntypedBuffer::resize(const Shape& interior, When when) {
     const auto lock = core().enter();
     next.storage_ = core_->allocator->allocate(memory(), next.layout_.bytes());
   }
-  if (!empty() && !next.empty()) {
+  if (keeps_contents && !empty() && !next.empty()) {
     const Box common = intersection(layout_.window(), next.layout_.window());
     submit(std::array{between(storage_, layout_, common, next.storage_, next.layout_, common)},
            when);

@@ -5,6 +5,7 @@ namespace {
 
 constexpr std::size_t kMostPending = 64;  // For one replica.
 constexpr std::size_t kTidyEvery = 128;
+constexpr std::size_t kManyBoxes = 4096;  // Their memory is worth having back soon.
 constexpr std::size_t kMostWork = 8192;
 
 bool meets(const Directory& set, const Region& region) {
@@ -91,7 +92,10 @@ void History::record(std::vector<Touch> touches, Stream stream, bool has_failed)
   });
   insist([&] { log_.push_back({{}, mark, has_failed}); });
   ++next_number_;
-  for (const Touch& touch : touches) add_pending(*touch.resident, touch, mark);
+  for (const Touch& touch : touches) {
+    add_pending(*touch.resident, touch, mark);
+    if (touch.region.boxes().size() >= kManyBoxes) next_tidy_ = 0;
+  }
   log_.back().touches = std::move(touches);
 }
 

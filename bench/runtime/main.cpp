@@ -95,7 +95,7 @@ void sparse_update(Report& report, const Machine& machine) {
                          range.size() * sizeof(unsigned), cudaMemcpyDefault, stream));
   };
   const auto [whole, by_row, ours] = race(
-      9, [&] { return time_to_completion([&] { upload({0, kSize}); }); },
+      31, [&] { return time_to_completion([&] { upload({0, kSize}); }); },
       [&] {
         const std::vector<Range> rows = examples::some_rows(kSize / examples::kRowLength, random);
         return time_to_completion([&] { std::ranges::for_each(rows, upload); });

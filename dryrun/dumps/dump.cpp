@@ -1,5 +1,6 @@
 #include <set>
 
+#include "copyplan/detail/checks.hpp"
 #include "dumps/writer.hpp"
 
 namespace copyplan {
@@ -11,6 +12,24 @@ std::unique_ptr<detail::Writer> make_writer(Format format, detail::Output& out,
                                detail::trace_writer, detail::svg_writer};
   return kMakers.at(static_cast<std::size_t>(format))(out,
                                                       detail::distinct_names(std::move(names)));
+}
+
+// The writers index by replicas and ranges, and the schedule may be anyone's.
+void check_belongs(const Directory& directory, const Step& step, const Schedule& schedule) {
+  const auto check = [&](ReplicaId id, const Box& box) {
+    detail::admit(box, directory.window(id),
+                  [&] { return detail::text("the window of replica ", id); });
+  };
+  if (step.requests.empty() && !step.together) detail::invalid("the step has no request");
+  for (const Request& request : step.requests) {
+    static_cast<void>(directory.window(request.replica));
+    if (request.op == Operation::evict) static_cast<void>(directory.window(request.to));
+    request.ranges.for_each([&](const Box& box) { check(request.replica, box); });
+  }
+  for (const Copy& copy : schedule) {
+    check(copy.from, copy.range);
+    check(copy.to, copy.range);
+  }
 }
 
 }  // namespace
@@ -45,6 +64,7 @@ std::optional<Refusal> dump(const Scenario& scenario, Format format, std::ostrea
 
 void dump(const Directory& directory, const Step& step, const Schedule& schedule, Format format,
           std::ostream& out) {
+  check_belongs(directory, step, schedule);
   detail::Names names;
   for (const ReplicaId id : directory.replicas()) {
     names.resize(id);

@@ -100,6 +100,9 @@ TEST_CASE("a live directory's schedule can be dumped, and a failed write is an e
   std::ostringstream out;
   dump(directory, scenario.steps[0], schedule, Format::text, out);
   CHECK(out.str() == dumped(scenario, Format::text));
+  const Directory other(directory.shape());
+  CHECK_THROWS_AS(dump(other, scenario.steps[0], schedule, Format::text, out), Error);
+  CHECK_THROWS_AS(dump(directory, Step{}, schedule, Format::text, out), Error);
   out.setstate(std::ios::badbit);
   CHECK_THROWS_AS(dump(scenario, Format::json, out), std::ios_base::failure);
 }

@@ -247,6 +247,17 @@ TEST_CASE_FIXTURE(OnMock, "a recording replays without a backend to the same cop
   CHECK(replayed == live);
 }
 
+TEST_CASE_FIXTURE(OnMock, "a resize never drops a recording") {
+  Array<int> own(runtime, {10});
+  own.start_recording();
+  CHECK_THROWS_AS(own.resize({20}), Error);
+  CHECK(own.recording().shape.whole() == own.whole());
+  own.stop_recording();
+  own.resize({20});
+  CHECK(own.whole().size() == 20);
+  CHECK_THROWS_AS(static_cast<void>(own.recording()), Error);
+}
+
 TEST_CASE("a long history of distinct ranges stays ordered and bounded") {
   OnMock on;
   on.x.prefetch(gpu(0), on.x.whole(), on.stream);

@@ -82,6 +82,7 @@ class Directory {
   /// From now on, keeps all that changes the directory as the steps of a scenario. It replays to
   /// the same schedules, if each was committed before the next was planned.
   void start_recording();
+  void stop_recording();  ///< Forgets what was recorded.
   [[nodiscard]] Scenario recording() const;
 
  private:

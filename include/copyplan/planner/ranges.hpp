@@ -44,7 +44,9 @@ class Ranges {
   template <class Member, std::size_t Extent>
     requires std::convertible_to<Member, Box>
   Ranges(std::span<Member, Extent> list)
-      : count_(list.size()), borrowed_(list.data()), walk_(&walk_array<Member>) {}
+      : count_(list.size()),
+        borrowed_(list.data()),
+        walk_(&walk_array<std::remove_const_t<Member>>) {}
 
   template <RangeContainer Container>
   Ranges(std::reference_wrapper<Container> container)
@@ -52,6 +54,12 @@ class Ranges {
 
   /// How many members it has, if that is known without counting; otherwise zero.
   [[nodiscard]] std::size_t size_hint() const { return count_; }
+
+  /// The members, if they are a borrowed array of boxes; otherwise nothing.
+  [[nodiscard]] std::span<const Box> borrowed_boxes() const {
+    if (walk_ != &walk_array<Box>) return {};
+    return {static_cast<const Box*>(borrowed_), count_};
+  }
 
   /// Calls `see(const Box&)` for each member, in the order given.
   template <class See>

@@ -81,9 +81,9 @@ template <class... Ts, std::size_t... Ranks>
 
 /// One logical array, whose parts are copied to wherever they are used.
 ///
-/// An access to a GPU's memory makes `stream` wait for what it needs, and returns at once; one to
-/// the host's blocks. Work is ordered by range. An access that overlaps one that is still open,
-/// where either writes, throws `conflict`.
+/// An access to a GPU's memory makes `stream` wait for what it needs, and blocks only to evict,
+/// to combine replicas or to copy pageable memory; one to the host's blocks. Work is ordered by
+/// range. An access that overlaps one that is still open, where either writes, throws `conflict`.
 template <class T, std::size_t Rank = 1>
 class Array : public UntypedArray {
   static_assert(std::is_trivially_copyable_v<T> && Rank >= 1 && Rank <= kMaxRank);

@@ -88,7 +88,7 @@ class Buffer : public UntypedBuffer {
 
   /// Keeps the elements that both shapes have. If it throws, nothing has changed.
   void resize(const Extents& extents, When when = {}) {
-    UntypedBuffer::resize(shape_of(extents), when);
+    UntypedBuffer::resize(shape_of(extents), when, true);
   }
 
   void fill(const T& value, const Part<Rank>& part = {}, When when = {}) {
@@ -102,13 +102,13 @@ class Buffer : public UntypedBuffer {
   void upload(std::span<const T> data, const Part<Rank>& part = {}, When when = {}) {
     UntypedBuffer::upload(data.data(), data.size(), part.slices, when);
   }
-  /// Resizes, and uploads the whole.
+  /// Uploads the whole interior. At another size, the old contents and the border are dropped.
   void assign(std::span<const T> data, const Extents& extents, When when = {}) {
     if (shape_of(extents).whole().size() != data.size()) {
       throw Error(ErrorCode::invalid_argument,
                   "the data does not have the size of the new extents");
     }
-    resize(extents, when);
+    UntypedBuffer::resize(shape_of(extents), when, false);
     upload(data, {}, when);
   }
   void assign(std::span<const T> data, When when = {})

@@ -67,6 +67,7 @@ class UntypedArray {
 
   /// See `Directory::start_recording`.
   void start_recording();
+  void stop_recording();  ///< Forgets what was recorded.
   [[nodiscard]] Scenario recording() const;
 
   [[nodiscard]] Claim claim(Operation op, Memory memory, const Ranges& ranges) const;

@@ -59,7 +59,7 @@ class UntypedBuffer {
   [[nodiscard]] void* first_element() const;
   [[nodiscard]] const Layout& layout() const { return layout_; }
   void* release();
-  void resize(const Shape& interior, When when);
+  void resize(const Shape& interior, When when, bool keeps_contents);
   void fill(std::span<const std::byte> pattern, const Slices& part, When when);
   void upload(const void* data, Index count, const Slices& part, When when);
   void download(void* data, Index count, const Slices& part, When when) const;
