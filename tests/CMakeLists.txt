@@ -6,6 +6,13 @@ target_link_libraries(test_support PUBLIC doctest::doctest copyplan::testing)
 target_include_directories(test_support PUBLIC . ../planner ../backends ../fuzz)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 copyplan_warnings(test_support)
+if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")
+  # ThreadSanitizer's static library has an operator new that ours would clash with.
+  execute_process(COMMAND ${CMAKE_CXX_COMPILER} -print-resource-dir
+                  OUTPUT_VARIABLE resources OUTPUT_STRIP_TRAILING_WHITESPACE)
+  target_link_options(test_support PUBLIC
+    -shared-libsan -frtlib-add-rpath LINKER:-rpath,${resources}/lib/linux)
+endif()
 
 add_library(test_main OBJECT support/main.cpp)
 target_link_libraries(test_main PUBLIC doctest::doctest)
