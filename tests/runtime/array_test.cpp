@@ -118,8 +118,8 @@ TEST_CASE_FIXTURE(OnMock, "the accesses of one launch go out as one submission")
         access(stream, x.reading(gpu(0), {0, 10}), x.reading(gpu(1), {5, 20}),
                table.reading(gpu(0), Box{{2, 4}, {3, 6}}), y.overwriting(gpu(0), {0, 1}));
     CHECK(mock.counters().submissions == 1);
-    mock.launch(stream, [a = a.view(), b = b.view(), c = c.view(), d = d.view()] {
-      d[0] = a[9] + b[19] + static_cast<int>(2 * c(3, 5));
+    mock.launch(stream, [p = a.view(), q = b.view(), r = c.view(), out = d.view()] {
+      out[0] = p[9] + q[19] + static_cast<int>(2 * r(3, 5));
     });
   }
   CHECK(y.read(host(), {0, 1})(0) == 33);
