@@ -152,7 +152,7 @@ std::shared_ptr<Resident> Allocator::combine(ArrayState& array, Memory memory, c
   const Layout layout(array.directory.shape(), window);
   if (parts.empty() || layout.bytes() > account.budget - account.used) return nullptr;
 
-  std::vector<Pin> pins(parts.begin(), parts.end());
+  std::vector<ResidentPin> pins(parts.begin(), parts.end());
   std::shared_ptr<Resident> whole;
   try {
     whole = make(array, memory, window);

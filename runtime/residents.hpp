@@ -48,14 +48,14 @@ struct Touch {
   bool writes = false;
 };
 
-class Pin {
+class ResidentPin {
  public:
-  explicit Pin(std::shared_ptr<Resident> resident) : resident_(std::move(resident)) {
+  explicit ResidentPin(std::shared_ptr<Resident> resident) : resident_(std::move(resident)) {
     ++resident_->pins;
   }
-  Pin(Pin&&) noexcept = default;
-  Pin& operator=(Pin&&) = delete;
-  ~Pin() {
+  ResidentPin(ResidentPin&&) noexcept = default;
+  ResidentPin& operator=(ResidentPin&&) = delete;
+  ~ResidentPin() {
     if (resident_) --resident_->pins;
   }
 
