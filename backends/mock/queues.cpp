@@ -5,6 +5,19 @@
 #include "copyplan/detail/fail.hpp"
 
 namespace copyplan::detail {
+namespace {
+
+// Each waiter gets an error of its own. ThreadSanitizer cannot see the reference counts of an
+// exception or its message, and would report a race where threads share one.
+[[noreturn]] void throw_own(const std::exception_ptr& failure) {
+  try {
+    std::rethrow_exception(failure);
+  } catch (const Error& error) {
+    throw Error(error.code, error.what(), error.range);
+  }
+}
+
+}  // namespace
 
 class Queues::Signal final : public Fence::Signal {
  public:
@@ -14,13 +27,13 @@ class Queues::Signal final : public Fence::Signal {
   bool ready() override {
     const std::lock_guard lock(queues->mutex);
     if (!point->passed && queues->random() % 2 == 0) queues->run_any();
-    if (point->failure) std::rethrow_exception(point->failure);
+    if (point->failure) throw_own(point->failure);
     return point->passed;
   }
   void wait() override {
     const std::lock_guard lock(queues->mutex);
     queues->run_until(*point);
-    if (point->failure) std::rethrow_exception(point->failure);
+    if (point->failure) throw_own(point->failure);
   }
 
   std::shared_ptr<Queues> queues;
