@@ -151,5 +151,20 @@ TEST_CASE("past 64 replicas the holders stay, and sets that nothing uses are fre
   CHECK(directory.plan({199, {0, 200}}).size() == 198);
 }
 
+TEST_CASE("past 64 replicas a write can be retracted after unused sets have been freed") {
+  Directory directory(Shape({100}, 1));
+  for (std::uint32_t i = 0; i < 100; ++i)
+    directory.add_replica({.memory = gpu(i), .valid = {0, i % 2}});
+  const std::vector<ReplicaId> before = directory.holders({0, 1});
+  const Schedule schedule = directory.plan({0, {0, 1}, write});
+  directory.commit(schedule);
+  for (Index at = 1; at < 100; ++at) {
+    for (Index i = 0; i < 50; ++i)
+      directory.mark_valid(static_cast<ReplicaId>((at + i) % 100), {at, at + 1});
+  }
+  directory.retract(schedule);
+  CHECK(directory.holders({0, 1}) == before);
+}
+
 }  // namespace
 }  // namespace copyplan

@@ -115,6 +115,13 @@ TEST_CASE("33 copies fit a cap of 33, and 35 are refused or take two rounds") {
   CHECK(rounds[33].round == 1);
 }
 
+TEST_CASE("touching copies count as one range of a round, from its first copy on") {
+  const Schedule schedule =
+      with_islands(5).plan({2, {{0, 3}, {4, 7}}}, {.max_ranges = 1, .overflow = Overflow::rounds});
+  REQUIRE(schedule.size() == 6);
+  for (std::size_t i = 0; i < 6; ++i) CHECK(schedule[i].round == i / 3);
+}
+
 TEST_CASE("only a cap or a goal bridges, the shortest gaps first, and never what is kept") {
   Directory directory(Shape({100}, 1));
   directory.add_replica({.valid = {0, 100}});

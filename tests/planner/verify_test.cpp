@@ -58,6 +58,7 @@ TEST_CASE_FIXTURE(Judge, "each rule is named, with the first copy that breaks it
   SUBCASE("skips a round") { add(0, 2, {0, 80}, {}, 2), breaks("order"); }
   SUBCASE("stale") { add(1, 2, {59, 61}), breaks("source"); }
   SUBCASE("no wait") { add(1, 2, {39, 41}), breaks("source"); }
+  SUBCASE("wrong wait") { add(0, 1, {60, 80}), add(1, 2, {39, 41}, {1}), breaks("source"); }
   SUBCASE("written twice") { add(0, 1, {39, 40}, {0}), breaks("race"); }
   SUBCASE("read while bridged") { add(0, 1, {40, 80}), add(1, 2, {45, 50}), breaks("race"); }
   SUBCASE("bridged while read") { add(1, 2, {45, 50}), add(0, 1, {40, 80}), breaks("race"); }
