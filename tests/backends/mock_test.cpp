@@ -161,6 +161,26 @@ TEST_CASE("binding makes a wave of each level of waits, and pipelines long relay
                 bound.add(small, std::span(placements).first(2)));
 }
 
+TEST_CASE("binding gives each round a wave, and checks a box up to its last byte") {
+  Directory directory(Shape({4, 10}, 2));
+  directory.add_replica({.valid = directory.shape().whole()});
+  directory.add_replica({.memory = gpu(0)});
+  std::array<char, 2> never_touched{};
+  std::array placements{Placement{{host(), &never_touched.front(), 80}, directory.layout(0)},
+                        Placement{{gpu(0), &never_touched.back(), 80}, directory.layout(1)}};
+  const Schedule columns =
+      directory.plan({1, {Box{{0, 4}, {0, 1}}, Box{{0, 4}, {4, 5}}, Box{{0, 4}, {9, 10}}}},
+                     {.max_copies = 2, .overflow = Overflow::rounds});
+  BoundSchedule bound;
+  bound.add(columns, placements);
+  REQUIRE(bound.waves() == 2);
+  CHECK(bound.wave(0).size() == 2);
+  CHECK(bound.wave(1).size() == 1);
+
+  placements[1].storage.bytes = 79;
+  CHECK_REFUSED(invalid_argument, "79 bytes of replica 1", bound.add(columns, placements));
+}
+
 TEST_CASE("a backend's links can be measured") {
   MockBackend mock({.topology = Topology({{host(), gpu(0), 1, 1}})});
   const std::vector<Link> links = measure_links(mock);
