@@ -268,5 +268,67 @@ TEST_CASE("a long history of distinct ranges stays ordered and bounded") {
   CHECK(on.data[993] == 12'993);
 }
 
+TEST_CASE("the oldest of many pending writes is still waited for") {
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    OnMock on({.seed = seed});
+    on.x.prefetch(gpu(0), on.x.whole(), on.stream);
+    on.runtime.synchronize();
+    for (Index i = 0; i < 100; ++i) on.bump(gpu(0), {i, i + 1}, on.stream);
+    CHECK(on.at(20) == 1020);
+  }
+}
+
+TEST_CASE_FIXTURE(OnMock, "reads of one launch that share a replica copy each element once") {
+  x.prefetch(gpu(0), x.whole(), stream);
+  x.write(host(), {0, 30})(15) = -1;
+  int seen = 0;
+  {
+    const auto [a, b] = access(stream, x.reading(gpu(0), {0, 20}), x.reading(gpu(0), {10, 30}));
+    mock.launch(stream, [&seen, p = a.view(), q = b.view()] { seen = p[15] + q[29]; });
+  }
+  runtime.synchronize();
+  CHECK(seen == 28);
+  CHECK(link(host(), gpu(0)) == LinkCounters{2, 4120, 0});
+}
+
+// Like CUDA, it lets the runtime ask after one fence of a stream in place of all before it.
+class LastingBackend final : public Backend {
+ public:
+  explicit LastingBackend(MockBackend& mock) : mock_(mock) {}
+
+  [[nodiscard]] bool failures_are_lasting() const override { return true; }
+  [[nodiscard]] Topology topology() const override { return mock_.topology(); }
+  [[nodiscard]] Storage allocate(Memory memory, std::uint64_t bytes) override {
+    return mock_.allocate(memory, bytes);
+  }
+  void deallocate(const Storage& storage) noexcept override { mock_.deallocate(storage); }
+  [[nodiscard]] Stream create_stream(Memory memory) override { return mock_.create_stream(memory); }
+  void destroy_stream(Stream stream) noexcept override { mock_.destroy_stream(stream); }
+  [[nodiscard]] Fence fence(Stream stream) override { return mock_.fence(stream); }
+  void wait(Stream stream, const Fence& fence) override { mock_.wait(stream, fence); }
+
+ private:
+  void enqueue(std::span<const Transfer> transfers, Stream stream) override {
+    mock_.submit(transfers, stream);
+  }
+
+  MockBackend& mock_;
+};
+
+TEST_CASE("where failures are lasting, only finished work is forgotten") {
+  for (std::uint64_t seed = 0; seed < 10; ++seed) {
+    OnMock on({.seed = seed});
+    LastingBackend backend(on.mock);
+    on.x = Array<int>(Runtime(backend), on.data.data(), {1000});
+    on.x.prefetch(gpu(0), on.x.whole(), on.stream);
+    for (Index i = 0; i < 300; ++i) {
+      on.bump(gpu(0), {i, i + 1}, i % 2 == 0 ? on.stream : on.other);
+      if (i == 20) on.mock.drain();
+    }
+    for (Index i = 0; i < 300; i += 25) CHECK(on.at(i) == static_cast<int>(i) + 1000);
+    on.x = Array<int>(on.runtime, {1});
+  }
+}
+
 }  // namespace
 }  // namespace copyplan

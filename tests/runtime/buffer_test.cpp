@@ -108,6 +108,17 @@ TEST_CASE_FIXTURE(OnMock,
   CHECK(seen == 5);
 }
 
+TEST_CASE_FIXTURE(OnMock, "adopted memory is freed only after a copy has read it") {
+  int own = 5;
+  auto adopted = Buffer<int>::adopt(runtime, host(), &own, 1, [](int* freed) { *freed = -1; });
+  Buffer<int> copy(runtime, gpu(0), 1);
+  copy.copy_from(adopted, {}, {}, stream);
+  adopted.reset();
+  mock.synchronize(stream);
+  CHECK(own == -1);
+  CHECK(copy.to_vector() == std::vector{5});
+}
+
 TEST_CASE_FIXTURE(OnMock, "rows of any lengths take one allocation and one submission each way") {
   const std::vector<std::vector<int>> ragged{{1, 2, 3}, {}, {4}};
   Rows<int> rows(runtime, gpu(0), {3, 0, 1});

@@ -110,6 +110,27 @@ TEST_CASE_FIXTURE(OnMock, "what was computed from a failed copy is lost, and rea
   CHECK_NOTHROW(x.flush());
 }
 
+TEST_CASE_FIXTURE(OnMock, "what was lost stays lost after resizing") {
+  std::vector<int> smaller(50);
+  fail_next_submission(mock, Fault::later);
+  bump(gpu(0), {40, 60}, stream);
+  CHECK_REFUSED(backend_failure, "injected", runtime.synchronize());
+  x.resize({50}, smaller.data());
+  CHECK(at(39) == 39);
+  CHECK_REFUSED(uninitialized, "[40, 50) of \"x\" was lost", x.flush());
+  x = Array<int>(runtime, {1});
+}
+
+TEST_CASE_FIXTURE(OnMock, "a resize that fails changes nothing, and frees what it took") {
+  Array<int> y(runtime, {10});
+  y.overwrite(host(), {3, 4})(3) = 7;
+  fail_next_submission(mock, Fault::later);
+  CHECK_REFUSED(backend_failure, "injected", y.resize({20}));
+  CHECK(y.whole() == Box(0, 10));
+  CHECK(runtime.used_bytes(host()) == 40);
+  CHECK(y.read(host(), {3, 4})(3) == 7);
+}
+
 TEST_CASE_FIXTURE(OnMock, "a failed write-back keeps the replica, and is never silent") {
   bump(gpu(0), {0, 100}, stream);
   fail_next_submission(mock, Fault::later);
