@@ -25,7 +25,7 @@ struct OnMock {
       for (Index i = range.begin; i < range.end; ++i) view[i] += 1000;
     });
   }
-  int at(Index index) { return x.read(host(), {index, index + 1})(index); }
+  int at(Index index) const { return x.read(host(), {index, index + 1})(index); }
   LinkCounters link(Memory from, Memory to) const { return runtime.counters()[{from, to}]; }
 
   MockBackend mock;
