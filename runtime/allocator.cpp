@@ -192,6 +192,7 @@ void Allocator::settle(const std::shared_ptr<Resident>& resident) {
 }
 
 // Its elements have other holders, and it is in no work that has not finished.
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's pointer may be cleared here.
 Storage Allocator::drop(std::shared_ptr<Resident> resident) {
   settle(resident);
   ArrayState& array = *resident->array;

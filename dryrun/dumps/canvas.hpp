@@ -33,10 +33,14 @@ class Canvas {
 
   void add(Range rows, Range columns, Paint paint) { patches_.push_back({rows, columns, paint}); }
 
+  [[nodiscard]] bool is_binned() const {
+    constexpr std::size_t kMostPatches = 1000;
+    return patches_.size() > (rows_ == 1 ? kMostPatches / 3 : kMostPatches);
+  }
+
   /// Patches of `copied` and `bridged` lie on top of those of `stale` and `valid`.
   void draw(std::string& svg) {
-    constexpr std::size_t kMostPatches = 1000;
-    if (patches_.size() > (rows_ == 1 ? kMostPatches / 3 : kMostPatches)) return draw_bins(svg);
+    if (is_binned()) return draw_bins(svg);
     std::ranges::sort(patches_, {},
                       [](const Patch& p) { return std::tuple(p.paint, p.rows, p.columns); });
     for (const auto& [rows, columns, paint] : patches_) {
@@ -93,13 +97,16 @@ class Canvas {
         });
       });
     }
+    // Bins end at whole pixels, which leaves no hairline between them.
+    const auto edge = [](std::size_t bin, std::size_t bins, double length) {
+      return std::round(length * static_cast<double>(bin) / static_cast<double>(bins));
+    };
     for (std::size_t bin = 0; bin < shares.size(); ++bin) {
-      const std::size_t row = bin / across;
-      const double width = frame_.width / static_cast<double>(across);
-      const double height = frame_.height / static_cast<double>(down);
+      const double x = edge(bin % across, across, frame_.width);
+      const double y = edge(bin / across, down, frame_.height);
       draw_bin(svg,
-               {width * static_cast<double>(bin % across), height * static_cast<double>(row), width,
-                height},
+               {x, y, edge(bin % across + 1, across, frame_.width) - x,
+                edge(bin / across + 1, down, frame_.height) - y},
                shares[bin]);
     }
   }

@@ -30,6 +30,7 @@ struct Group {
 // joined by their replicas; then by depth alone, in as few bands as it takes.
 std::vector<std::size_t> group_copies(const Schedule& schedule) {
   constexpr std::size_t kMostNodes = 40;
+  constexpr std::size_t kMostBands = 5;  // They stand in a row, as rounds do.
   std::vector<std::uint64_t> depths(schedule.size());
   for (std::size_t i = 0; i < schedule.size(); ++i) {
     for (const std::uint32_t earlier : schedule.after(i))
@@ -45,7 +46,9 @@ std::vector<std::size_t> group_copies(const Schedule& schedule) {
       if (coarseness > 1) key = {copy.round >> (coarseness - 2), depths[i] >> (coarseness - 2)};
       groups[i] = numbers.try_emplace(key, numbers.size()).first->second;
     }
-    if (numbers.size() <= kMostNodes) return groups;
+    const bool is_too_wide = coarseness > 1 ? numbers.size() > kMostBands
+                                            : coarseness == 1 && schedule.rounds() > kMostBands;
+    if (numbers.size() <= kMostNodes && !is_too_wide) return groups;
   }
 }
 

@@ -1,4 +1,5 @@
 #include <set>
+#include <utility>
 
 #include "dumps/canvas.hpp"
 #include "dumps/phrases.hpp"
@@ -132,13 +133,13 @@ class SvgWriter final : public Writer {
       if (i % 4 == 0 || i == ids.size() || rank == 1) y_ = frame.y + height + 5;
     }
     y_ += 9;
-    if (rank == 1) write(kMargin + kLabel, y_, "axis", "0");
-    write(kWidth - kMargin, y_, "axis end",
-          rank == 1 ? fmt::to_string(slice[0].end) : range_text(slice));
-    if (directory.replicas().size() > kMostReplicas) {
-      write(kMargin, y_, "axis",
-            fmt::format("{} of {} replicas", ids.size(), directory.replicas().size()));
-    }
+    std::string note = rank == 1 ? "" : range_text(slice) + "   ";
+    if (directory.replicas().size() > kMostReplicas)
+      note += fmt::format("({} of {} replicas)", ids.size(), directory.replicas().size());
+    if (!note.empty()) write(kMargin, y_, "axis", note);
+    if (rank > 1) return;
+    write(kMargin + kLabel, y_, "axis", "0");
+    write(kWidth - kMargin, y_, "axis end", fmt::to_string(slice[0].end));
   }
 
   void draw_replica(const Canvas::Frame& frame, const Directory& directory,
@@ -167,6 +168,12 @@ class SvgWriter final : public Writer {
         });
     }
     canvas.draw(body_);
+    if (canvas.is_binned() && !std::exchange(explains_bins_, true)) {
+      write(kWidth - kMargin, 26, "axis end",
+            slice.rank() == 1
+                ? "where ranges are dense, height shows their share"
+                : "where boxes are dense, a tint shows that part is copied or bridged");
+    }
     body_ += fmt::format(R"(<rect class="frame" x="{}" y="{}" width="{}" height="{}"/>)"
                          "\n",
                          frame.x, frame.y, frame.width, frame.height);
@@ -175,6 +182,7 @@ class SvgWriter final : public Writer {
   std::string body_;
   double y_ = 28;
   std::size_t steps_ = 0;
+  bool explains_bins_ = false;
 };
 
 }  // namespace
