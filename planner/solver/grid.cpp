@@ -222,16 +222,21 @@ auto Grid<Rank>::where_fewer(std::span<const Source> first, std::span<const Sour
     // A box of the second can replace two of the first only if it is in no one of them.
     const auto holds_seed = [&](const Source& box) { return (seed.holds & ~box.holds) == 0; };
     if ((seed.holds & judged) != 0 || std::ranges::any_of(first, holds_seed)) continue;
+    // It grows until a box of neither cover reaches out of it.
+    const auto spread = [](std::span<const Source> cover, Board& part) {
+      const Board from = part;
+      int met = 0;
+      for (const Source& box : cover) {
+        if ((box.holds & from) != 0) part |= box.holds, ++met;
+      }
+      return met;
+    };
     Board part = seed.holds;
     int saved = 0;
-    for (Board before = 0; std::exchange(before, part) != part;) {
-      saved = 0;
-      for (const Source& box : first) {
-        if ((box.holds & part) != 0) part |= box.holds, ++saved;
-      }
-      for (const Source& box : second) {
-        if ((box.holds & part) != 0) part |= box.holds, --saved;
-      }
+    for (Board before = 0; before != part;) {
+      saved = spread(first, part);
+      before = part;
+      saved -= spread(second, part);
     }
     judged |= part;
     if (saved > 0) fewer |= part;

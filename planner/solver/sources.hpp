@@ -37,17 +37,23 @@ class Sources {
   /// Prices the links from `present` to `to`. Sets given to the other calls lie within `present`.
   void load(const State& state, Holders present, ReplicaId to) {
     element_bytes = state.shape.element_bytes();
-    linked_count_ = 0;
-    all_linked_ = is_uniform_ = true;
+    // In locals: reading back what was just stored would stall on the stores.
+    std::size_t count = 0;
+    bool all_linked = true;
+    bool is_uniform = true;
+    Price previous;
     sets.for_each(present, [&](ReplicaId id) {
-      const Price price = prices_[id] = price_of(state, id, to);
+      const Price price = price_of(state, id, to);
+      prices_[id] = price;
       if (price.exists()) {
-        linked_[linked_count_++] = id;
-        is_uniform_ &= price == prices_[linked_[0]];
+        is_uniform &= count == 0 || price == previous;
+        previous = price;
+        linked_[count++] = id;
       } else {
-        all_linked_ &= id == to;
+        all_linked &= id == to;
       }
     });
+    linked_count_ = count, all_linked_ = all_linked, is_uniform_ = is_uniform;
   }
 
   /// Adds to what each byte from a source costs, within the bound that `Cost` relies on.

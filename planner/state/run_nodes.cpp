@@ -133,7 +133,6 @@ bool RunNodes::equal_runs(const Node& a, const Node& b) {
     return a.axes_below == 0 ? same_everywhere<Value>(a, b) : same_everywhere<Node>(a, b);
   }
 
-  if (a.is_flat()) return std::memcmp(a.data, b.data, a.size * sizeof(Run<Value>)) == 0;
   return std::ranges::equal(children(a), children(b), [](const Run<Node>& x, const Run<Node>& y) {
     return x.end == y.end && equal(x.value, y.value);
   });

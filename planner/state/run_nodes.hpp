@@ -24,7 +24,13 @@ class RunNodes {
   void destroy(const Node& node) noexcept;
   /// Whether two axes map every element alike.
   static bool equal(const Node& a, const Node& b) {
-    return (a.size == b.size || a.is_branch || b.is_branch) && equal_runs(a, b);
+    if (a.is_branch || b.is_branch) return equal_runs(a, b);
+    if (a.size != b.size) return false;
+    if (!a.is_flat()) return equal_runs(a, b);
+    const Run<RunMap::Value>* const runs = a.runs<RunMap::Value>();
+    return std::equal(
+        runs, runs + a.size, b.runs<RunMap::Value>(),
+        [](const auto& x, const auto& y) { return x.value == y.value && x.end == y.end; });
   }
 
   /// Whether a node has the right number of runs and free places.
