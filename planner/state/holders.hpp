@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <array>
 #include <bit>
 #include <cstdint>
@@ -66,7 +67,10 @@ class HolderSets {
     return is_wide_ && a != b ? combined(a, b, Keep::both) : a & b;
   }
   Holders united(Holders a, Holders b) {
-    return is_wide_ && a != b && a != 0 && b != 0 ? combined(a, b, Keep::either) : a | b;
+    if (!is_wide_ || a == b || a == 0 || b == 0) return a | b;
+    const bool are_single = (a & b & 1) != 0 && (a | b) >> (kIdBits + 1) == 0;
+    return are_single ? std::min(a, b) | std::max(a, b) >> 1 << (kIdBits + 1)
+                      : combined(a, b, Keep::either);
   }
 
   /// Whether a wide set can gain or lose a member without a mask being made.
