@@ -6,7 +6,7 @@ namespace {
 // The same shortest path as `LinePath`, for the usual plan: no bridging, a few sources, and copies
 // under a quarter of a millisecond each. Every source has a lane, and all lanes are stepped at
 // every segment in 64-bit arithmetic, so that no branch depends on who holds what.
-template <std::size_t Count>
+template <std::size_t Count, bool Wide>
 class Lanes {
  public:
   // False if the costs need more than 64 bits.
@@ -18,7 +18,7 @@ class Lanes {
       const Price& price = sources.price(id);
       largest |= price.latency | price.moving(length_bits * sources.element_bytes);
       ids_[lane] = id;
-      bits_[lane] = Holders{1} << id;
+      if constexpr (!Wide) bits_[lane] = Holders{1} << id;
       latency_[lane] = static_cast<std::uint64_t>(price.latency) << kLaneBits | lane;
       per_element_[lane] = price.per_byte * sources.element_bytes << kLaneBits;
     }
@@ -26,7 +26,7 @@ class Lanes {
   }
 
   // Writes the copies so that they end at `out`, and returns where they begin.
-  Stretch* solve(std::span<Segment> segments, Stretch* out) const {
+  Stretch* solve(std::span<Segment> segments, const HolderSets& sets, Stretch* out) const {
     std::array<std::uint64_t, Count> open{};
     std::uint64_t best = 0;
     Index at = ~Index{0};
@@ -42,7 +42,8 @@ class Lanes {
         const std::uint64_t going_on = open[lane] + shift;
         open_lanes = 2 * open_lanes + (going_on <= latency_[lane]);
         const std::uint64_t cost = std::min(going_on, latency_[lane]) + length * per_element_[lane];
-        const std::uint64_t absent = (segment.sources & bits_[lane]) == 0;
+        const std::uint64_t absent = Wide ? !sets.contains(segment.sources, ids_[lane])
+                                          : (segment.sources & bits_[lane]) == 0;
         open[lane] = cost + (absent << (kFarBits + 1));
         best = std::min(best, open[lane]);
       }
@@ -79,26 +80,27 @@ class Lanes {
   std::array<std::uint64_t, Count> per_element_;
 };
 
-template <std::size_t Count>
+template <std::size_t Count, bool Wide>
 std::span<const Stretch> solve_in_lanes(Survey& survey, const Sources& sources,
                                         std::vector<Stretch>& room) {
-  Lanes<Count> lanes;
+  Lanes<Count, Wide> lanes;
   if (!lanes.load(sources, survey.length_bits)) return {};
   const std::span<Segment> segments = survey.segments();
   if (room.size() < segments.size()) room.resize(segments.size());
   Stretch* const end = room.data() + segments.size();
-  return {lanes.solve(segments, end), end};
+  return {lanes.solve(segments, sources.sets, end), end};
 }
 
 }  // namespace
 
 std::span<const Stretch> LineSolver::solve(Survey& survey, const Sources& sources,
                                            const Tariff& tariff) {
-  if (!tariff.bridging && !sources.sets.is_wide()) {
-    const std::size_t count = sources.linked().size();
-    const auto found = count <= 3   ? solve_in_lanes<3>(survey, sources, stretches_)
-                       : count <= 8 ? solve_in_lanes<8>(survey, sources, stretches_)
-                                    : std::span<const Stretch>();
+  const std::size_t count = sources.linked().size();
+  const bool is_wide = sources.sets.is_wide();
+  if (!tariff.bridging && count <= (is_wide ? 3 : 8)) {
+    const auto found = is_wide      ? solve_in_lanes<3, true>(survey, sources, stretches_)
+                       : count <= 3 ? solve_in_lanes<3, false>(survey, sources, stretches_)
+                                    : solve_in_lanes<8, false>(survey, sources, stretches_);
     if (!found.empty()) return found;
   }
   path_.find(survey.segments(), sources, Scorer{tariff}, stretches_);

@@ -64,6 +64,24 @@ TEST_CASE("every schedule is safe, the same without a directory, and committed a
   CHECK(copies > 10'000);
 }
 
+TEST_CASE("idle replicas past the 64th change no optimal cost") {
+  const auto costs_of = [](const Scenario& scenario) {
+    std::vector<double> costs;
+    static_cast<void>(play(scenario, [&](std::size_t, const Directory&, const Schedule& schedule) {
+      costs.push_back(schedule.cost_ns());
+    }));
+    return costs;
+  };
+  for (std::uint64_t seed = 0; seed < 500; ++seed) {
+    CAPTURE(seed);
+    Scenario scenario =
+        testing::generate(seed, {.kind = testing::Kind::line, .with_options = false});
+    const std::vector<double> narrow = costs_of(scenario);
+    scenario.replicas.resize(70);
+    CHECK(costs_of(scenario) == narrow);
+  }
+}
+
 TEST_CASE("once warm, planning allocates nothing, with a directory or without") {
   for (std::uint64_t seed = 0; seed < 600; ++seed) {
     CAPTURE(seed);

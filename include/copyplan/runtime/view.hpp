@@ -28,9 +28,9 @@ struct View {
     return (*this)(index);
   }
 
-  COPYPLAN_HOST_DEVICE operator View<const T, Rank>() const
-    requires(!std::is_const_v<T>)
-  {
+  template <class Const>
+    requires(std::is_same_v<Const, const T> && !std::is_const_v<T>)
+  COPYPLAN_HOST_DEVICE operator View<Const, Rank>() const {
     View<const T, Rank> view{origin};
     for (std::size_t axis = 0; axis != Rank; ++axis) {
       view.strides[axis] = strides[axis];
