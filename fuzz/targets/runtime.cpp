@@ -24,7 +24,8 @@ class Trial {
     bool has_failed = false;
     mock_.inject([&](MockBackend::Call /*call*/) {
       has_failed |= countdown_ == 1;
-      return countdown_ > 0 && --countdown_ == 0 ? fault_ : MockBackend::Fault::none;
+      if (countdown_ == 0) return MockBackend::Fault::none;
+      return --countdown_ == 0 ? fault_ : MockBackend::Fault::none;
     });
     const auto attempt = [&](const auto& call) {
       try {
