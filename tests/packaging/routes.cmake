@@ -2,8 +2,8 @@
 cmake_minimum_required(VERSION 3.25)
 include(${CMAKE_CURRENT_BINARY_DIR}/settings.cmake)
 set(here ${CMAKE_CURRENT_LIST_DIR})
-set(work ${CMAKE_CURRENT_BINARY_DIR}/work/${name})
-set(prefix ${CMAKE_CURRENT_BINARY_DIR}/work/${install}/moved)
+set(work ${CMAKE_CURRENT_BINARY_DIR}/builds/${name})
+set(prefix ${CMAKE_CURRENT_BINARY_DIR}/builds/${install}/moved)
 
 function(run)
   execute_process(COMMAND ${ARGN} WORKING_DIRECTORY ${work} COMMAND_ERROR_IS_FATAL ANY
