@@ -1,8 +1,8 @@
 #include "copyplan/backends/batch.hpp"
 
 #include "bounds.hpp"
+#include "copyplan/detail/radix_sort.hpp"
 #include "overlap.hpp"
-#include "radix_sort.hpp"
 
 namespace copyplan {
 

@@ -1,7 +1,8 @@
 #include "copyplan/backends/bind.hpp"
 
 #include "bounds.hpp"
-#include "radix_sort.hpp"
+#include "copyplan/detail/prefetch.hpp"
+#include "copyplan/detail/radix_sort.hpp"
 
 namespace copyplan {
 namespace {
@@ -25,6 +26,11 @@ void check_placed(ReplicaId id, const Copy& copy, std::uint64_t offset,
   }
   if (end > storage.bytes)
     detail::invalid("the ", storage.bytes, " bytes of replica ", id, " do not hold ", range);
+}
+
+void check_placed(const Copy& copy, std::span<const Placement> placements) {
+  check_placed(copy.from, copy, copy.from_offset, placements);
+  check_placed(copy.to, copy, copy.to_offset, placements);
 }
 
 }  // namespace
@@ -66,11 +72,34 @@ void BoundSchedule::assign_waves(const Schedule& schedule) {
   }
 }
 
-void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> placements) {
-  for (const Copy& copy : schedule) {
-    check_placed(copy.from, copy, copy.from_offset, placements);
-    check_placed(copy.to, copy, copy.to_offset, placements);
+std::vector<Block>& BoundSchedule::next_list() {
+  if (list_count_ == lists_.size()) lists_.emplace_back();
+  return lists_[list_count_++];
+}
+
+std::vector<Transfer>& BoundSchedule::wave_for(std::size_t index) {
+  if (waves_.size() <= index) waves_.resize(index + 1);
+  wave_count_ = std::max(wave_count_, index + 1);
+  return waves_[index];
+}
+
+void BoundSchedule::add_list(const CopyList& list, std::span<const Placement> placements) {
+  check_placed(list.copy_of(list.ranges.back()), placements);  // No other reaches as far.
+  std::vector<Block>& blocks = next_list();
+  blocks.resize(list.ranges.size());
+  // The offsets need no more of the list than this, which no store below can be taken to change.
+  const CopyList ends{list.from, list.to, list.from_origin, list.to_origin, list.element_bytes, {}};
+  for (Block* block = blocks.data(); const Range range : list.ranges) {
+    detail::prefetch_past(block);
+    const Copy copy = ends.copy_of(range);
+    *block++ = {copy.from_offset, copy.to_offset, copy.bytes};
   }
+  wave_for(0).emplace_back(placements[list.from].storage, placements[list.to].storage, blocks);
+}
+
+void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> placements) {
+  if (schedule.list() != nullptr) return add_list(*schedule.list(), placements);
+  for (const Copy& copy : schedule) check_placed(copy, placements);
   assign_waves(schedule);
   entries_.clear();
   for (std::uint32_t i = 0; i < schedule.size(); ++i) {
@@ -79,14 +108,11 @@ void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> pla
   }
   detail::radix_sort(std::span(entries_), spare_entries_, &Entry::key);
 
-  if (list_count_ == lists_.size()) lists_.emplace_back();
-  std::vector<Block>& blocks = lists_[list_count_++];
+  std::vector<Block>& blocks = next_list();
   blocks.clear();
   blocks.reserve(schedule.size());
   for (auto entry = entries_.begin(); entry != entries_.end();) {
-    const std::size_t wave = wave_of_[entry->copy];
-    if (waves_.size() <= wave) waves_.resize(wave + 1);
-    wave_count_ = std::max(wave_count_, wave + 1);
+    std::vector<Transfer>& wave = wave_for(wave_of_[entry->copy]);
     const Placement& from = placements[schedule[entry->copy].from];
     const Placement& to = placements[schedule[entry->copy].to];
     const std::size_t first = blocks.size();
@@ -96,13 +122,13 @@ void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> pla
       if (copy.dims == 1) {
         blocks.push_back({copy.from_offset, copy.to_offset, copy.bytes});
       } else {
-        waves_[wave].emplace_back(from.storage, to.storage, from.layout.offset(copy.range),
-                                  to.layout.offset(copy.range),
-                                  strided(copy.range, from.layout, to.layout));
+        wave.emplace_back(from.storage, to.storage, from.layout.offset(copy.range),
+                          to.layout.offset(copy.range),
+                          strided(copy.range, from.layout, to.layout));
       }
     }
     if (first < blocks.size()) {
-      waves_[wave].emplace_back(from.storage, to.storage, std::span(blocks).subspan(first));
+      wave.emplace_back(from.storage, to.storage, std::span(blocks).subspan(first));
     }
   }
 }

@@ -1,7 +1,7 @@
 #include "overlap.hpp"
 
 #include "bounds.hpp"
-#include "radix_sort.hpp"
+#include "copyplan/detail/radix_sort.hpp"
 
 namespace copyplan::detail {
 namespace {

@@ -116,7 +116,7 @@ copyplan_status copyplan_plan(copyplan_planner* planner, const copyplan_director
     given(planner, "planner")
         .plan(*directory, request_of(*request, list), GivenOptions(options, rank),
               given(schedule, "schedule"));
-    schedule->origin = directory;
+    schedule->note_plan(directory);
   });
 }
 
@@ -130,7 +130,7 @@ copyplan_status copyplan_plan_together(copyplan_planner* planner,
     const auto& requests = given(planner, "planner").reads.read(given(reads, count, "reads"), rank);
     planner->plan_together(*directory, requests, GivenOptions(options, rank),
                            given(schedule, "schedule"));
-    schedule->origin = directory;
+    schedule->note_plan(directory);
   });
 }
 
@@ -146,7 +146,7 @@ copyplan_status copyplan_schedule_summary(const copyplan_schedule* schedule,
                                           copyplan_summary* summary) {
   return produce(summary, "summary", [&] {
     const Schedule& copies = given(schedule, "schedule");
-    return copyplan_summary{reinterpret_cast<const copyplan_copy*>(std::to_address(copies.begin())),
+    return copyplan_summary{reinterpret_cast<const copyplan_copy*>(schedule->copies()),
                             copies.size(),
                             copies.bytes(),
                             copies.cost_ns(),

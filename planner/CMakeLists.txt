@@ -6,6 +6,7 @@ copyplan_library(planner
   directory.cpp
   error.cpp
   layout.cpp
+  line.cpp
   planner.cpp
   range.cpp
   recorder.cpp

@@ -38,27 +38,17 @@ struct Directory::Impl {
   }
 
   void change_ranges(ReplicaId replica, const Ranges& ranges, Change::Kind kind) {
-    // A list that is already in order is not copied.
-    if (const std::span<const Box> given = ranges.borrowed_boxes(); given.size() > 1) {
-      const Box& window = state.slot(replica).layout.window();
-      Index end = 0;
-      const auto is_next = [&](const Box& box) {
-        return detail::is_inside(box, window) && !box.empty() &&
-               std::exchange(end, box[0].end) <= box[0].begin;
-      };
-      if (std::ranges::all_of(given, is_next)) return ledger.apply(given, kind, replica);
+    if (ranges.size_hint() == 1) {  // The usual single range needs no list.
+      return state.for_each_in_window(replica, ranges,
+                                      [&](const Box& box) { ledger.apply(box, kind, replica); });
     }
-
-    // The usual single range needs no list.
-    Box first;
-    std::size_t count = 0;
+    if (state.shape.rank() == 1) {
+      detail::Line room(std::pmr::new_delete_resource());
+      return ledger.apply(state.line_in_window(replica, ranges, room), kind, replica);
+    }
     std::vector<Box> boxes;
-    state.for_each_in_window(replica, ranges, [&](const Box& box) {
-      if (++count == 2) boxes.reserve(ranges.size_hint()), boxes.push_back(first);
-      count == 1 ? void(first = box) : boxes.push_back(box);
-    });
-    if (count == 1) return ledger.apply(first, kind, replica);
-    if (count == 0) return;
+    boxes.reserve(ranges.size_hint());
+    state.for_each_in_window(replica, ranges, [&](const Box& box) { boxes.push_back(box); });
     detail::make_disjoint(boxes, std::pmr::new_delete_resource());
     ledger.apply(boxes, kind, replica);
   }
@@ -103,10 +93,13 @@ struct Directory::Impl {
     }
   }
 
+  [[nodiscard]] bool admit(const Box& box) const {
+    return detail::admit(box, state.shape.whole(), [] { return "the array"; });
+  }
+
   template <class See>
   void visit(const Box& box, See see) const {
-    const auto name = [] { return "the array"; };
-    if (detail::admit(box, state.shape.whole(), name)) state.holders.visit(box, see);
+    if (admit(box)) state.holders.visit(box, see);
   }
 
   Topology topology;
@@ -262,8 +255,9 @@ std::vector<ReplicaId> Directory::replicas() const {
 bool Directory::holds(ReplicaId replica, const Ranges& ranges) const {
   static_cast<void>(state().slot(replica));
   bool all = true;
+  const auto has_replica = [&](Holders set) { return state().sets.contains(set, replica); };
   ranges.for_each([&](const Box& box) {
-    impl_->visit(box, [&](const Box&, Holders set) { all &= state().sets.contains(set, replica); });
+    if (impl_->admit(box)) all = all && state().holders.all_of(box, has_replica);
   });
   return all;
 }

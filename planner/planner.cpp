@@ -29,30 +29,44 @@ struct Planner::Impl {
       slot.in_use = true;
       slot.name = replica.name;
     }
-    std::optional<Box> bounds;
+    Box bounds(0, 0);
     for (const Request& request : requests) {
-      loaded.for_each_in_window(request.replica, request.ranges,
-                                [&](const Box& box) { bounds = hull(bounds.value_or(box), box); });
+      loaded.for_each_in_window(request.replica, request.ranges, [&](const Box& box) {
+        bounds = bounds.empty() ? box : hull(bounds, box);
+      });
     }
     for (ReplicaId id = 0; id < holdings.replicas.size(); ++id) {
-      valid.clear();
-      loaded.for_each_in_window(id, holdings.replicas[id].valid, [&](const Box& box) {
-        if (bounds && overlaps(box, *bounds)) valid.push_back(intersection(box, *bounds));
-      });
-      detail::make_disjoint(valid, &memory);
-      if (!loaded.sets.is_wide() && loaded.holders.prefers_rebuilding(valid.size())) {
-        loaded.holders.rebuild(valid, ~detail::Holders{0}, loaded.sets.only(id));
-      } else {
-        for (const Box& box : valid) detail::add_holder(loaded.holders, loaded.sets, box, id);
-      }
+      holdings.shape.rank() == 1 ? load_line(id, holdings.replicas[id].valid, bounds[0])
+                                 : load_boxes(id, holdings.replicas[id].valid, bounds);
     }
     return loaded;
+  }
+
+  void load_line(ReplicaId id, const Ranges& valid, Range bounds) {
+    const std::span<const Range> all = loaded.line_in_window(id, valid, line);
+    const auto first = std::ranges::upper_bound(all, bounds.begin, {}, &Range::end);
+    const std::span inside(
+        first, std::ranges::lower_bound(first, all.end(), bounds.end, {}, &Range::begin));
+    if (!loaded.sets.is_wide() && loaded.holders.prefers_rebuilding(inside.size())) {
+      return loaded.holders.rebuild(inside, ~detail::Holders{0}, loaded.sets.only(id));
+    }
+    for (const Range range : inside) detail::add_holder(loaded.holders, loaded.sets, range, id);
+  }
+
+  void load_boxes(ReplicaId id, const Ranges& valid, const Box& bounds) {
+    boxes.clear();
+    loaded.for_each_in_window(id, valid, [&](const Box& box) {
+      if (overlaps(box, bounds)) boxes.push_back(intersection(box, bounds));
+    });
+    detail::make_disjoint(boxes, &memory);
+    for (const Box& box : boxes) detail::add_holder(loaded.holders, loaded.sets, box, id);
   }
 
   detail::Recycler memory;
   detail::StepPlanner step{&memory};
   detail::State loaded{Shape(), &memory};
-  std::vector<Box> valid;
+  detail::Line line{&memory};
+  std::vector<Box> boxes;
 };
 
 Planner::Planner() : impl_(std::make_unique<Impl>()) {}

@@ -1,5 +1,6 @@
 #include "step_planner.hpp"
 
+#include "copyplan/detail/prefetch.hpp"
 #include "state/disjoint.hpp"
 
 namespace copyplan::detail {
@@ -154,6 +155,11 @@ bool StepPlanner::plan_direct(const Task& task, Schedule& out) {
 // The exact case.
 void StepPlanner::plan_line(const Task& task, Schedule& out) {
   const Options& options = *options_;
+  const bool is_forced = options.goal == Goal::bytes && direct_.sources.linked().size() == 1;
+  if (is_forced && direct_.survey.segments().size() <=
+                       std::min({options.max_copies, options.max_ranges, kMaxCopies})) {
+    return write_list(task.to, out);
+  }
   const auto fits = [&](std::span<const Stretch> found) {
     return found.size() <= options.max_copies &&
            (found.size() <= options.max_ranges || count_ranges(found) <= options.max_ranges);
@@ -195,15 +201,45 @@ bool StepPlanner::needs_fitting() const {
          moves_.size() > std::min(options_->max_copies, options_->max_ranges);
 }
 
+// With one source and no bridging, the best copies are the missing segments, joined where they
+// touch.
+void StepPlanner::write_list(ReplicaId to, Schedule& out) {
+  const std::span<const Segment> segments = direct_.survey.segments();
+  CopyList& list = ScheduleAccess::list(out);
+  make_room(list.ranges, segments.size());
+  list.ranges.resize(segments.size());
+  ScheduleAccess::keep_only_list(out);
+  list.from = direct_.sources.linked().front();
+  list.to = to;
+  list.from_origin = state_->slots[list.from].layout.window()[0].begin;
+  list.to_origin = state_->slots[to].layout.window()[0].begin;
+  list.element_bytes = state_->shape.element_bytes();
+
+  Range* next = list.ranges.data();
+  Range open{segments.front().begin, segments.front().begin};
+  Index elements = 0;
+  for (const Segment& segment : segments) {
+    prefetch_past(next);
+    if (segment.begin != open.end) *next++ = open, open.begin = segment.begin;
+    open.end = segment.end;
+    elements += segment.end - segment.begin;
+  }
+  *next++ = open;
+  list.ranges.resize(static_cast<std::size_t>(next - list.ranges.data()));
+
+  const Price& price = direct_.sources.price(list.from);
+  const Index bytes = elements * list.element_bytes;
+  const double cost_ns = to_nanoseconds(price.latency * list.ranges.size() + price.moving(bytes));
+  ScheduleAccess::summarise(out, bytes, cost_ns, cost_ns, true);
+}
+
 // The stretches come from the sources that `direct_` has priced.
 void StepPlanner::write_stretches(std::span<const Stretch> stretches, ReplicaId to, bool optimal,
                                   Schedule& out) {
   check_copy_count(stretches.size());
   std::vector<Copy>& copies = ScheduleAccess::copies(out);
   make_room(copies, stretches.size());
-  copies.clear();
-  ScheduleAccess::waits(out).clear();
-  ScheduleAccess::wait_ends(out).clear();
+  ScheduleAccess::clear(out);
   const Slot* const slots = state_->slots.data();
   const Index element_bytes = state_->shape.element_bytes();
   const Index origin = slots[to].layout.window()[0].begin;
@@ -248,9 +284,7 @@ void StepPlanner::write_moves(bool in_stages, bool optimal, Schedule& out) {
   make_room(copies, moves_.size());
   make_room(after, waits.size());
   make_room(after_ends, waits.empty() ? 0 : moves_.size());
-  copies.clear();
-  after.clear();
-  after_ends.clear();
+  ScheduleAccess::clear(out);
   for (const auto& [box, from, to] : moves_) {
     const Layout& source = state_->slots[from].layout;
     const Layout& target = state_->slots[to].layout;

@@ -24,6 +24,7 @@ class StepPlanner {
   void plan_line(const Task& task, Schedule& out);
   void plan_stages(std::span<const Task> tasks, bool together, Schedule& out);
   [[nodiscard]] bool needs_fitting() const;
+  void write_list(ReplicaId to, Schedule& out);
   void write_stretches(std::span<const Stretch> stretches, ReplicaId to, bool optimal,
                        Schedule& out);
   void write_moves(bool in_stages, bool optimal, Schedule& out);

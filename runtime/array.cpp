@@ -90,7 +90,7 @@ void UntypedArray::prefetch(Memory memory, const Ranges& ranges, Stream stream) 
   if (region.empty()) return;
   check_no_conflict(array, region, false);
   const auto resident = array.core->allocator->find_or_make(array, memory, region.bounds());
-  const Request read{resident->id, region.boxes()};
+  const Request read{resident->id, region.ranges()};
   array.core->fetch(std::array{Core::Reads{&array, {&read, 1}, Uninitialized::skip}}, stream);
 }
 
@@ -103,10 +103,11 @@ void UntypedArray::discard(const Ranges& ranges) {
   for (const auto& resident : array.residents) {
     if (!resident) continue;
     inside.clear();
-    for (const Box& box : region.boxes()) inside.push_back(intersection(box, resident->window()));
+    region.ranges().for_each(
+        [&](const Box& box) { inside.push_back(intersection(box, resident->window())); });
     array.directory.discard(resident->id, std::span(inside));
   }
-  if (array.lost) array.lost->discard(0, region.boxes());
+  if (array.lost) array.lost->discard(0, region.ranges());
 }
 
 void UntypedArray::flush() { flush_array(state()); }

@@ -79,7 +79,7 @@ void Core::plan(const Reads& reads, Schedule& schedule) {
   chosen.uninitialized = reads.uninitialized;
   std::vector<Box> in_use;  // Work that has not been queued yet could not be waited for.
   for (const Touch* touch : chosen.goal == Goal::bytes ? std::span<const Touch*>() : array.open) {
-    in_use.insert(in_use.end(), touch->region.boxes().begin(), touch->region.boxes().end());
+    touch->region.ranges().for_each([&](const Box& box) { in_use.push_back(box); });
   }
   chosen.keep = std::span(in_use);
   const auto attempt = [&] {
@@ -134,27 +134,36 @@ bool Core::plan_apart(const Reads& reads) {
 // One region for each pair of replicas serves both ends.
 void Core::add_touches(const ArrayState& array, const Schedule& schedule,
                        std::vector<Touch>& touches) {
-  const auto ends = [](const Copy* copy) { return std::pair(copy->from, copy->to); };
-  copies_.clear();
-  for (const Copy& copy : schedule) copies_.push_back(&copy);
-  const auto order = [&](const Copy* copy) { return std::pair(ends(copy), copy); };
-  if (!std::ranges::is_sorted(copies_, {}, ends)) std::ranges::sort(copies_, {}, order);
-  for (auto first = copies_.begin(), last = first; first != copies_.end(); first = last) {
-    last = std::ranges::upper_bound(first, copies_.end(), ends(*first), {}, ends);
-    const auto& from = array.residents[(*first)->from];
-    const auto& to = array.residents[(*first)->to];
-    const std::span<const Copy* const> copies(first, last);
-    Traffic& traffic =
-        traffic_.emplace_back(Traffic{&counters[{from->memory(), to->memory()}], copies.size(), 0});
-    std::vector<Box> boxes;
-    boxes.reserve(copies.size() > 1 ? copies.size() : 0);
-    for (const Copy* copy : copies) {
-      traffic.bytes += copy->bytes;
-      if (copies.size() > 1) boxes.push_back(copy->range);
-    }
-    const Region region = boxes.empty() ? Region(copies[0]->range) : Region(std::move(boxes));
+  const auto add = [&](const Copy& like, const Region& region, std::uint64_t bytes) {
+    const auto& from = array.residents[like.from];
+    const auto& to = array.residents[like.to];
+    traffic_.push_back({&counters[{from->memory(), to->memory()}], region.count(), bytes});
     touches.push_back({from, region, true, false});
     touches.push_back({to, region, false, true});
+  };
+  if (const CopyList* list = schedule.list()) {
+    return add(schedule[0], Region(list->ranges), schedule.bytes());
+  }
+  order_.clear();
+  for (const Copy& copy : schedule)
+    order_.emplace_back(copy.from * kMaxReplicas + copy.to, order_.size());
+  if (!std::ranges::is_sorted(order_)) std::ranges::sort(order_);
+  for (auto first = order_.begin(), last = first; first != order_.end(); first = last) {
+    last =
+        std::ranges::lower_bound(first, order_.end(), std::pair(first->first + 1, std::size_t{0}));
+    const Copy like = schedule[first->second];
+    if (last - first == 1) {
+      add(like, Region(like.range), like.bytes);
+      continue;
+    }
+    std::vector<Box> boxes;
+    boxes.reserve(static_cast<std::size_t>(last - first));
+    std::uint64_t bytes = 0;
+    for (const auto& [ends, index] : std::span(first, last)) {
+      boxes.push_back(schedule[index].range);
+      bytes += schedule[index].bytes;
+    }
+    add(like, Region(std::move(boxes)), bytes);
   }
 }
 

@@ -84,7 +84,7 @@ class Core {
   Options plan_options_;
   std::vector<Planned> schedules_;
   std::size_t planned_ = 0;
-  std::vector<const Copy*> copies_;
+  std::vector<std::pair<std::size_t, std::size_t>> order_;  // Copies by their ends.
   BoundSchedule bound_;
   std::vector<Traffic> traffic_;
   std::vector<Mark> marks_;

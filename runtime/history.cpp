@@ -10,10 +10,10 @@ constexpr std::size_t kMostWork = 8192;
 
 bool meets(const Directory& set, const Region& region) {
   bool found = false;
-  for (const Box& box : region.boxes()) {
+  region.ranges().for_each([&](const Box& box) {
     set.for_each_cell(
         box, [&](const Box& /*cell*/, std::span<const ReplicaId> in) { found |= !in.empty(); });
-  }
+  });
   return found;
 }
 
@@ -34,14 +34,14 @@ bool has_passed_well(const Fence& fence) {
   }
 }
 
-void take_spoilt(Resident& resident, std::span<const Box> spoilt) {
+void take_spoilt(Resident& resident, const Ranges& spoilt) {
   ArrayState& array = *resident.array;
   if (!array.lost) array.lost = empty_set(resident.shape);
-  for (const Box& box : spoilt) {
+  spoilt.for_each([&](const Box& box) {
     array.directory.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
       if (holders.size() == 1 && holders[0] == resident.id) array.lost->mark_valid(0, cell);
     });
-  }
+  });
   array.directory.discard(resident.id, spoilt);
 }
 
@@ -94,7 +94,7 @@ void History::record(std::vector<Touch> touches, Stream stream, bool has_failed)
   ++next_number_;
   for (const Touch& touch : touches) {
     add_pending(*touch.resident, touch, mark);
-    if (touch.region.boxes().size() >= kManyBoxes) next_tidy_ = 0;
+    if (touch.region.count() >= kManyBoxes) next_tidy_ = 0;
   }
   log_.back().touches = std::move(touches);
 }
@@ -143,8 +143,8 @@ void History::recover(std::span<Work* const> open) {
       if (!touch.writes || (is_good && found == spoilt.end())) continue;
       if (found == spoilt.end())
         found = spoilt.emplace(touch.resident.get(), empty_set(touch.resident->shape)).first;
-      is_good ? found->second.discard(0, touch.region.boxes())
-              : found->second.mark_valid(0, touch.region.boxes());
+      is_good ? found->second.discard(0, touch.region.ranges())
+              : found->second.mark_valid(0, touch.region.ranges());
     }
   }
   for (Work* work : open) work->has_failed |= reads_spoilt(*work);

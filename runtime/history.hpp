@@ -55,7 +55,7 @@ Directory empty_set(const Shape& shape);
 /// Waits, and says whether the work before the fence succeeded.
 bool has_passed_well(const Fence& fence);
 /// The replica no longer holds these. What only it held is noted as lost.
-void take_spoilt(Resident& resident, std::span<const Box> spoilt);
+void take_spoilt(Resident& resident, const Ranges& spoilt);
 
 /// Repeats a call that must not be given up lightly. The last failure is passed on.
 template <class Call>

@@ -1,7 +1,7 @@
 #include "opening.hpp"
 
 #include "allocator.hpp"
-#include "copyplan/detail/checks.hpp"
+#include "copyplan/detail/line.hpp"
 
 namespace copyplan {
 
@@ -23,11 +23,11 @@ namespace {
 void abandon(const Touch& touch) {
   Directory& directory = touch.resident->array->directory;
   std::vector<Box> held_elsewhere;
-  for (const Box& box : touch.region.boxes()) {
+  touch.region.ranges().for_each([&](const Box& box) {
     directory.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
       if (holders.size() > 1) held_elsewhere.push_back(cell);
     });
-  }
+  });
   directory.discard(touch.resident->id, std::span(held_elsewhere));
 }
 
@@ -35,14 +35,24 @@ void abandon(const Touch& touch) {
 
 Region region_of(const ArrayState& array, const Ranges& ranges) {
   const Box& whole = array.directory.shape().whole();
+  const auto name = [&] { return text('"', array.options.name, '"'); };
+  if (ranges.size_hint() == 1) {  // The usual single box needs no list.
+    Region region;
+    ranges.for_each([&](const Box& box) {
+      if (admit(box, whole, name)) region = Region(box);
+    });
+    return region;
+  }
+  if (whole.rank() == 1) {
+    Line room(std::pmr::new_delete_resource());
+    return Region(line_of(ranges, whole, name, room));
+  }
   std::vector<Box> boxes;
-  std::optional<Box> first;
+  boxes.reserve(ranges.size_hint());
   ranges.for_each([&](const Box& box) {
-    if (!admit(box, whole, [&] { return text('"', array.options.name, '"'); })) return;
-    if (first && boxes.empty()) boxes.reserve(ranges.size_hint()), boxes.push_back(*first);
-    first ? boxes.push_back(box) : void(first = box);
+    if (admit(box, whole, name)) boxes.push_back(box);
   });
-  return !boxes.empty() ? Region(std::move(boxes)) : first ? Region(*first) : Region();
+  return Region(std::move(boxes));
 }
 
 void check_no_conflict(const ArrayState& array, const Region& region, bool writes) {
@@ -109,7 +119,7 @@ void Opening::fetch(Stream stream) {
   for (const Touch& touch : work_.touches) {
     const Resident& resident = *touch.resident;
     // One box is quickly looked up. For many, the plan is the lookup.
-    const bool is_held = touch.region.boxes().size() == 1 &&
+    const bool is_held = touch.region.count() == 1 &&
                          resident.array->directory.holds(resident.id, touch.region.bounds());
     if (touch.reads && !is_held) missing.push_back(&touch);
   }
@@ -123,7 +133,7 @@ void Opening::fetch(Stream stream) {
     const std::size_t first = requests.size();
     for (const Touch* touch : missing) {
       if (touch->resident->array == array)
-        requests.push_back({touch->resident->id, touch->region.boxes()});
+        requests.push_back({touch->resident->id, touch->region.ranges()});
     }
     reads.push_back({array, std::span(requests).subspan(first)});
   }
@@ -147,12 +157,12 @@ void Opening::record(bool is_abandoned) {
   for (const Touch& touch : work_.touches) {
     if (!touch.writes) continue;
     ArrayState& array = *touch.resident->array;
-    const Ranges ranges = touch.region.boxes();
+    const Ranges ranges = touch.region.ranges();
     insist([&] {
       if (is_abandoned && !touch.reads) return abandon(touch);
       array.directory.overwrite(touch.resident->id, ranges);
       if (array.lost) array.lost->discard(0, ranges);
-      if (work_.has_failed) take_spoilt(*touch.resident, touch.region.boxes());
+      if (work_.has_failed) take_spoilt(*touch.resident, ranges);
     });
   }
   if (is_on_stream_) core_->history.record(std::move(work_.touches), stream_, work_.has_failed);

@@ -114,7 +114,6 @@ bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> end
   if (width != blocks.back().bytes || width == 0 || width >= too_long) return false;
   if (offsets_.size() <= blocks.size()) offsets_.resize(blocks.size() + 1);
   std::uint64_t* const entry = offsets_.data();
-  std::uint64_t differences = 0;
 
   // Two blocks a step, as vectors: this loop is most of the time that a long list takes.
   using Pair = std::uint64_t __attribute__((vector_size(16)));
@@ -128,7 +127,7 @@ bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> end
     Pair b;
     std::memcpy(&a, &first, sizeof(a));
     std::memcpy(&b, &second, sizeof(b));
-    differences |= (first.bytes ^ width) | (second.bytes ^ width);
+    if (((first.bytes ^ width) | (second.bytes ^ width)) != 0) return false;
     pair_bits |= a | b;
     const Halves packed =
         __builtin_shufflevector(std::bit_cast<Halves>(a), std::bit_cast<Halves>(b), 0, 2, 4, 6);
@@ -136,7 +135,7 @@ bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> end
   }
   const std::uint64_t offset_bits = pair_bits[0] | pair_bits[1];
   const int shift = std::max(static_cast<int>(std::bit_width(offset_bits)) - 32, 0);
-  if (differences != 0 || shift > std::countr_zero(offset_bits)) return false;
+  if (shift > std::countr_zero(offset_bits)) return false;
   if (shift > 0) {
     std::ranges::transform(blocks, offsets_.begin(), [&](const Block& block) {
       return block.from >> shift | block.to >> shift << 32;

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "copyplan/planner/layout.hpp"
+#include "state/disjoint.hpp"
 #include "target.hpp"
 
 namespace copyplan::fuzz {
@@ -53,7 +54,7 @@ void run(std::span<const std::uint8_t> input) {
         map.edit(box, [&](std::uint64_t& value) { value = change(value); });
       for (const Box& box : comb) map.tidy(box);
     }
-    if (way == 3) map.rebuild(comb, keep, add);
+    if (way == 3) map.rebuild(detail::first_axes(comb, std::pmr::new_delete_resource()), keep, add);
   }
   Index seen = 0;
   map.visit(shape.whole(), [&](const Box& cell, std::uint64_t value) {

@@ -1,5 +1,7 @@
 #include "solver/survey.hpp"
 
+#include "copyplan/detail/prefetch.hpp"
+
 namespace copyplan::detail {
 
 void Survey::take(const State& state, const Task& task, bool bridging) {
@@ -43,6 +45,7 @@ void Survey::take_missing_segments(const State& state, const Task& task) {
         const Holders held = run->value;
         const Index end = std::min(run->end, part.end);
         const Holders offered = (held & self) != 0 ? 0 : held;
+        prefetch_past(out);
         *out = {begin, end, held, true, 0, 0};
         out += offered != 0;
         sources |= offered;

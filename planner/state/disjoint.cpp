@@ -7,21 +7,23 @@
 
 namespace copyplan::detail {
 
+Line first_axes(std::span<const Box> boxes, std::pmr::memory_resource* memory) {
+  Line ranges(boxes.size(), memory);
+  std::ranges::transform(boxes, ranges.begin(), [](const Box& box) { return box[0]; });
+  return ranges;
+}
+
 void make_disjoint(std::vector<Box>& boxes, std::pmr::memory_resource* memory) {
   const auto collide = [](const Box& a, const Box& b) { return b[0].begin < a[0].end; };
   if (std::ranges::adjacent_find(boxes, collide) == boxes.end()) return;
 
-  std::ranges::sort(boxes, {}, [](const Box& box) { return box[0].begin; });
   const std::size_t rank = boxes.front().rank();
   if (rank == 1) {
-    auto last = boxes.begin();
-    for (const Box& box : boxes) {
-      if (box[0].begin > (*last)[0].end) *++last = box;
-      (*last)[0].end = std::max((*last)[0].end, box[0].end);
-    }
-    boxes.erase(last + 1, boxes.end());
-    return;
+    Line line = first_axes(boxes, memory);
+    make_line(line);
+    return boxes.assign(line.begin(), line.end());
   }
+  std::ranges::sort(boxes, {}, [](const Box& box) { return box[0].begin; });
   RunMap inside(rank, memory);
   Box bounds = boxes.front();
   for (const Box& box : boxes) {

@@ -2,6 +2,8 @@
 
 #include <ranges>
 
+#include "state/disjoint.hpp"
+
 namespace copyplan::detail {
 
 Holders Ledger::changed(Holders set, const Change& change) {
@@ -42,18 +44,26 @@ void Ledger::apply(std::span<const Change> changes) {
   tidy();
 }
 
-void Ledger::apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
-  if (boxes.empty()) return;
-  if ((kind == Change::own || !state_.sets.is_wide()) &&
-      state_.holders.prefers_rebuilding(boxes.size())) {
-    const Holders bit = state_.sets.only(replica);
-    return state_.holders.rebuild(boxes, kind == Change::own ? 0 : ~bit,
-                                  kind == Change::lose ? 0 : bit);
-  }
+void Ledger::apply_each(auto boxes, Change::Kind kind, ReplicaId replica) {
   std::vector<Change> changes;
   changes.reserve(boxes.size());
-  for (const Box& box : boxes) changes.push_back({box, kind, replica});
-  apply(changes);
+  for (const auto& box : boxes) changes.push_back({box, kind, replica});
+  if (!changes.empty()) apply(changes);
+}
+
+void Ledger::apply(std::span<const Range> line, Change::Kind kind, ReplicaId replica) {
+  const bool is_bitwise = kind == Change::own || !state_.sets.is_wide();
+  if (!is_bitwise || !state_.holders.prefers_rebuilding(line.size())) {
+    return apply_each(line, kind, replica);
+  }
+  const Holders bit = state_.sets.only(replica);
+  state_.holders.rebuild(line, kind == Change::own ? 0 : ~bit, kind == Change::lose ? 0 : bit);
+}
+
+void Ledger::apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
+  state_.holders.prefers_rebuilding(boxes.size())
+      ? apply(first_axes(boxes, std::pmr::new_delete_resource()), kind, replica)
+      : apply_each(boxes, kind, replica);
 }
 
 void Ledger::apply_wide(const Change& change) {

@@ -36,6 +36,7 @@ class Ledger {
   void apply(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
     boxes.size() == 1 ? apply(boxes[0], kind, replica) : apply_many(boxes, kind, replica);
   }
+  void apply(std::span<const Range> line, Change::Kind kind, ReplicaId replica);
   void apply(std::span<const Change> changes);
 
   /// Makes room for more than 64 replicas.
@@ -46,6 +47,7 @@ class Ledger {
 
  private:
   void apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica);
+  void apply_each(auto boxes, Change::Kind kind, ReplicaId replica);
   void apply_wide(const Change& change);
   Holders changed(Holders set, const Change& change);
   void free_unused_sets();

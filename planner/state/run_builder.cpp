@@ -4,6 +4,7 @@
 #include <utility>
 #include <vector>
 
+#include "copyplan/detail/prefetch.hpp"
 #include "state/run_nodes.hpp"
 
 namespace copyplan::detail {
@@ -24,17 +25,25 @@ class Builder {
     for (const Run<Node>& part : parents_) nodes_.release(part.value);
   }
 
-  void push(Index end, Value value) {
-    count_ -= runs_[count_].value == value && count_ > 0;
-    runs_[++count_] = {end, value};
-    if (count_ <= kFill + RunNodes::kMinRuns) return;
-    // The runs that stay behind keep the last leaf from being too short.
-    emit(level_, false, &runs_[1], kFill);
-    std::memmove(&runs_[1], &runs_[1 + kFill], (count_ -= kFill) * sizeof(runs_[0]));
+  // The place of the latest run. It is the caller's, so that it can stay in a register.
+  using Cursor = Run<Value>*;
+
+  /// `unlike` differs from the first value to be pushed.
+  Cursor start(Value unlike) {
+    runs_[0].value = unlike;
+    return runs_.data();
   }
 
-  Node finish() {
-    emit_all(level_, false, &runs_[1], count_);
+  [[gnu::always_inline]] void push(Cursor& last, Index end, Value value) {
+    last += last->value != value;
+    *last = {end, value};
+    if (last == &runs_.back()) [[unlikely]] {
+      last = emit_leaf();
+    }
+  }
+
+  Node finish(Cursor last) {
+    emit_all(level_, false, &runs_[1], static_cast<std::size_t>(last - runs_.data()));
     while (level_.size() > 1) {
       emit_all(parents_, true, level_.data(), level_.size());
       level_.swap(parents_);
@@ -46,7 +55,18 @@ class Builder {
   }
 
  private:
+  static constexpr std::size_t kBehind = RunNodes::kMinRuns + 1;
   using Level = std::pmr::vector<Run<Node>>;
+
+  // The runs that stay behind keep the last leaf from being too short.
+  [[gnu::noinline]] Cursor emit_leaf() {
+    emit(level_, false, &runs_[1], kFill);
+    std::memcpy(&runs_[1], &runs_[1 + kFill], kBehind * sizeof(runs_[0]));
+    // Leaves mostly come from the allocator side by side.
+    const auto* const leaf = level_.back().value.runs<Value>();
+    for (std::size_t run = 0; run < kFill + 4; run += 4) prefetch_past(leaf + run);
+    return &runs_[kBehind];
+  }
 
   template <class Held>
   void emit(Level& level, bool is_branch, const Run<Held>* runs, std::size_t count) {
@@ -68,8 +88,7 @@ class Builder {
   RunNodes nodes_;
   Level level_;
   Level parents_;
-  std::array<Run<Value>, kFill + RunNodes::kMinRuns + 2> runs_{};  // From index 1.
-  std::size_t count_ = 0;
+  std::array<Run<Value>, 1 + kFill + kBehind> runs_{};  // From index 1.
 };
 
 }  // namespace
@@ -84,21 +103,28 @@ bool RunMap::prefers_rebuilding(std::size_t ranges) const {
   return about <= kRunsPerRange * ranges;
 }
 
-void RunMap::rebuild(std::span<const Box> boxes, Value keep, Value add) {
+void RunMap::rebuild(std::span<const Range> ranges, Value keep, Value add) {
   Builder builder(memory_);
-  auto box = boxes.begin();
+  Builder::Cursor cursor = nullptr;
+  const Range* next = ranges.data();
+  const Range* const stop = next + ranges.size();
   visit_leaves({0, kByteLimit}, [&](const Run<Value>* run, Range part) {
+    const Range* range = next;
+    Builder::Cursor last = cursor;
     for (Index at = part.begin; at < part.end; at = run++->end) {
-      for (; box != boxes.end() && (*box)[0].begin < run->end; ++box) {
-        const Range range = (*box)[0];
-        if (at < range.begin) builder.push(range.begin, run->value);
-        builder.push(at = std::min(range.end, run->end), (run->value & keep) | add);
-        if (range.end > run->end) break;
+      const auto [end, old] = *run;
+      const Value changed = (old & keep) | add;
+      if (at == 0) last = builder.start(range != stop && range->begin == 0 ? ~changed : ~old);
+      for (; range != stop && range->begin < end; ++range) {
+        if (at < range->begin) builder.push(last, range->begin, old);
+        builder.push(last, at = std::min(range->end, end), changed);
+        if (range->end > end) break;
       }
-      if (at < run->end) builder.push(run->end, run->value);
+      if (at < end) builder.push(last, end, old);
     }
+    next = range, cursor = last;
   });
-  RunNodes(memory_).destroy(std::exchange(root_, builder.finish()));
+  RunNodes(memory_).destroy(std::exchange(root_, builder.finish(cursor)));
   needs_repair_ = false;
 }
 

@@ -99,7 +99,7 @@ class RunMap {
   void assign(const Box& box, Value value) { update(box, 0, value); }
 
   /// The same for many ascending, disjoint ranges of a map of one dimension, by building it anew.
-  void rebuild(std::span<const Box> boxes, Value keep, Value add);
+  void rebuild(std::span<const Range> ranges, Value keep, Value add);
   /// Whether that is faster than changing so many ranges one by one.
   [[nodiscard]] bool prefers_rebuilding(std::size_t ranges) const;
 
@@ -120,6 +120,12 @@ class RunMap {
   template <class See>
   void visit(const Box& box, See see) const {
     walk(box, [&](const Box& cell, Value value) { see(cell, value); });
+  }
+
+  /// Whether every value in the box passes the test. It stops at the first that fails.
+  template <class Test>
+  [[nodiscard]] bool all_of(const Box& box, Test test) const {
+    return all_under(root_, box, 0, box[0], test);
   }
 
   /// Calls `see(run, part)` for each leaf under a range of a one-dimensional map: `part` is the
@@ -144,6 +150,24 @@ class RunMap {
     for (const Run<Node>* part = node.enter(range);; range.begin = part++->end) {
       leaves<Value>(part->value, {range.begin, std::min(range.end, part->end)}, see);
       if (part->end >= range.end) return;
+    }
+  }
+
+  // `range` is the node's share of the box's `axis`.
+  template <class Test>
+  static bool all_under(const Node& node, const Box& box, std::size_t axis, Range range,
+                        Test& test) {
+    if (node.is_flat()) {
+      const Run<Value>* run = node.find<Value>(range.begin);
+      while (run->end < range.end && test(run->value)) ++run;
+      return test(run->value);
+    }
+    for (const Run<Node>* run = node.find<Node>(range.begin);; range.begin = run++->end) {
+      const Range share{range.begin, std::min(range.end, run->end)};
+      const bool passes = node.is_branch
+                              ? all_under(run->value, box, axis, share, test)
+                              : all_under(run->value, box, axis + 1, box[axis + 1], test);
+      if (!passes || run->end >= range.end) return passes;
     }
   }
 

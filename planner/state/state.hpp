@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "copyplan/detail/checks.hpp"
+#include "copyplan/detail/line.hpp"
 #include "copyplan/planner/schedule.hpp"
 #include "state/holders.hpp"
 #include "state/run_map.hpp"
@@ -37,13 +37,22 @@ struct State {
     return slots[id].name.empty() ? text("replica ", id) : text("replica \"", slots[id].name, '"');
   }
 
+  [[nodiscard]] std::string describe_window(ReplicaId id) const {
+    return "the window of " + describe(id);
+  }
+
   /// Calls `see(box)` for each member that is not empty. Throws if one leaves the window.
   template <class See>
   void for_each_in_window(ReplicaId id, const Ranges& ranges, See see) const {
     const Box& window = slot(id).layout.window();
     ranges.for_each([&](const Box& box) {
-      if (admit(box, window, [&] { return "the window of " + describe(id); })) see(box);
+      if (admit(box, window, [&] { return describe_window(id); })) see(box);
     });
+  }
+
+  /// The same in one dimension, as a line: see `line_of`.
+  std::span<const Range> line_in_window(ReplicaId id, const Ranges& ranges, Line& room) const {
+    return line_of(ranges, slot(id).layout.window(), [&] { return describe_window(id); }, room);
   }
 
   Shape shape;
@@ -82,8 +91,20 @@ inline void check_replica_count(std::size_t count) {
 struct ScheduleAccess {
   static auto& effect(auto& schedule) { return schedule.effect_; }
   static auto& copies(Schedule& schedule) { return schedule.copies_; }
+  static auto& list(Schedule& schedule) { return schedule.list_; }
   static auto& waits(Schedule& schedule) { return schedule.waits_; }
   static auto& wait_ends(Schedule& schedule) { return schedule.wait_ends_; }
+
+  /// Leaves the schedule without copies or waits, but for those of its list.
+  static void keep_only_list(Schedule& schedule) {
+    schedule.copies_.clear();
+    schedule.waits_.clear();
+    schedule.wait_ends_.clear();
+  }
+  static void clear(Schedule& schedule) {
+    keep_only_list(schedule);
+    schedule.list_.ranges.clear();
+  }
 
   static void summarise(Schedule& schedule, std::uint64_t bytes, double cost_ns, double finish_ns,
                         bool optimal) {

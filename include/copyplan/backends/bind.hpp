@@ -43,7 +43,10 @@ class BoundSchedule {
     std::uint64_t bytes = 0;
   };
 
+  void add_list(const CopyList& list, std::span<const Placement> placements);
   void assign_waves(const Schedule& schedule);
+  std::vector<Block>& next_list();
+  std::vector<Transfer>& wave_for(std::size_t index);
 
   std::vector<std::vector<Transfer>> waves_;
   std::size_t wave_count_ = 0;

@@ -55,10 +55,10 @@ class Ranges {
   /// How many members it has, if that is known without counting; otherwise zero.
   [[nodiscard]] std::size_t size_hint() const { return count_; }
 
-  /// The members, if they are a borrowed array of boxes; otherwise nothing.
-  [[nodiscard]] std::span<const Box> borrowed_boxes() const {
-    if (walk_ != &walk_array<Box>) return {};
-    return {static_cast<const Box*>(borrowed_), count_};
+  /// The members, if they are stored as one array of `Range`s; otherwise nothing.
+  [[nodiscard]] std::span<const Range> as_array() const {
+    if (walk_ == &walk_array<Range>) return {static_cast<const Range*>(borrowed_), count_};
+    return {owned(), walk_ == nullptr && axes_ == 1 ? count_ : 0};
   }
 
   /// Calls `see(const Box&)` for each member, in the order given.
@@ -68,7 +68,7 @@ class Ranges {
       walk_(*this, &see, [](void* context, const Box& box) { (*static_cast<See*>(context))(box); });
       return;
     }
-    const Range* axis = shared_ ? shared_->data() : local_.data();
+    const Range* axis = owned();
     for (std::size_t i = 0; i < count_; ++i, axis += axes_) {
       see(Box(axis[0], axes_ > 1 ? axis[1] : Box::kNoAxis, axes_ > 2 ? axis[2] : Box::kNoAxis));
     }
@@ -101,6 +101,8 @@ class Ranges {
     }
   }
 
+  [[nodiscard]] const Range* owned() const { return shared_ ? shared_->data() : local_.data(); }
+
   Range* store(Range* out, const Box& box) const {
     for (std::size_t axis = 0; axis < axes_; ++axis) std::construct_at(out++, box[axis]);
     return out;
@@ -108,6 +110,13 @@ class Ranges {
 
   template <class Container>
   void copy(const Container& container) {
+    if constexpr (std::convertible_to<Container, std::span<const Range>>) {
+      if (container.size() > kLocal) {
+        count_ = container.size();
+        shared_ = std::make_shared<std::vector<Range>>(container.begin(), container.end());
+        return;
+      }
+    }
     for (const auto& member : container) {
       ++count_;
       axes_ = std::max(axes_, to_box(member).rank());

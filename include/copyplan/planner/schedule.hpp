@@ -1,8 +1,9 @@
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
+#include <iterator>
 #include <memory>
+#include <ranges>
 #include <span>
 #include <vector>
 
@@ -32,15 +33,69 @@ struct Copy {
   bool operator==(const Copy&) const = default;
 };
 
+/// Copies in one dimension from one replica to another, by their ranges alone.
+struct CopyList {
+  ReplicaId from = 0;
+  ReplicaId to = 0;
+  Index from_origin = 0;  ///< Where the source's window begins.
+  Index to_origin = 0;
+  std::uint64_t element_bytes = 1;
+  std::vector<Range> ranges;  ///< Ascending and disjoint.
+
+  [[nodiscard]] Copy copy_of(Range range) const {
+    return {from,
+            to,
+            range,
+            (range.begin - from_origin) * element_bytes,
+            (range.begin - to_origin) * element_bytes,
+            range.size() * element_bytes};
+  }
+};
+
+class Schedule;
+
+class CopyIterator {
+ public:
+  using iterator_category = std::input_iterator_tag;
+  using iterator_concept = std::forward_iterator_tag;
+  using value_type = Copy;
+  using difference_type = std::ptrdiff_t;
+
+  CopyIterator() = default;
+  CopyIterator(const Schedule& schedule, std::size_t index) : schedule_(&schedule), index_(index) {}
+
+  Copy operator*() const;
+  CopyIterator& operator++() { return ++index_, *this; }
+  CopyIterator operator++(int) { return {*schedule_, index_++}; }
+  difference_type operator-(const CopyIterator& other) const {
+    return static_cast<difference_type>(index_ - other.index_);
+  }
+  bool operator==(const CopyIterator&) const = default;
+
+ private:
+  const Schedule* schedule_ = nullptr;
+  std::size_t index_ = 0;
+};
+
 /// The copies of one step. Running them in the listed order is safe, and so is any order, or all at
-/// once, that respects rounds and `after`. A plain value: it points to nothing.
+/// once, that respects rounds and `after`. A plain value: it points to nothing. It gives its copies
+/// by value too, so keep a copy's index and not its address.
 class Schedule {
  public:
-  [[nodiscard]] auto begin() const { return copies_.begin(); }
-  [[nodiscard]] auto end() const { return copies_.end(); }
-  [[nodiscard]] std::size_t size() const { return copies_.size(); }
-  [[nodiscard]] bool empty() const { return copies_.empty(); }
-  const Copy& operator[](std::size_t index) const { return copies_[index]; }
+  [[nodiscard]] CopyIterator begin() const { return {*this, 0}; }
+  [[nodiscard]] CopyIterator end() const { return {*this, size()}; }
+  [[nodiscard]] std::size_t size() const { return copies_.size() + list_.ranges.size(); }
+  [[nodiscard]] bool empty() const { return copies_.empty() && list_.ranges.empty(); }
+  Copy operator[](std::size_t index) const {
+    return copies_.empty() ? list_.copy_of(list_.ranges[index]) : copies_[index];
+  }
+
+  /// All the copies, where the planner had one source to take them from and nothing to decide;
+  /// otherwise null. A long schedule is several times faster to read this way.
+  [[nodiscard]] const CopyList* list() const { return list_.ranges.empty() ? nullptr : &list_; }
+
+  /// All the copies as one array: the schedule's own, or else written to `room`.
+  [[nodiscard]] std::span<const Copy> as_array(std::vector<Copy>& room) const;
 
   /// The earlier copies that copy `index` waits for.
   [[nodiscard]] std::span<const std::uint32_t> after(std::size_t index) const {
@@ -50,11 +105,11 @@ class Schedule {
   }
   /// Whether all copies may run at once.
   [[nodiscard]] bool is_flat() const { return waits_.empty() && rounds() <= 1; }
-  [[nodiscard]] std::uint32_t rounds() const { return empty() ? 0 : copies_.back().round + 1; }
-  /// The copies of one round, which are listed together.
-  [[nodiscard]] std::span<const Copy> round(std::uint32_t number) const {
-    return std::ranges::equal_range(copies_, number, {}, &Copy::round);
+  [[nodiscard]] std::uint32_t rounds() const {
+    return empty() ? 0 : copies_.empty() ? 1 : copies_.back().round + 1;
   }
+  /// The copies of one round, which are listed together.
+  [[nodiscard]] std::ranges::subrange<CopyIterator> round(std::uint32_t number) const;
 
   [[nodiscard]] std::uint64_t bytes() const { return bytes_; }
   /// The summed cost of the copies.
@@ -68,9 +123,7 @@ class Schedule {
   void add(const Copy& copy, std::span<const std::uint32_t> after = {});
 
   /// Compares the copies and their waits.
-  bool operator==(const Schedule& other) const {
-    return copies_ == other.copies_ && waits_ == other.waits_ && wait_ends_ == other.wait_ends_;
-  }
+  bool operator==(const Schedule& other) const;
 
  private:
   friend struct detail::ScheduleAccess;
@@ -86,7 +139,8 @@ class Schedule {
     std::shared_ptr<const Step> step;  // Only while the directory records.
   };
 
-  std::vector<Copy> copies_;
+  std::vector<Copy> copies_;  // Either these or the list is empty.
+  CopyList list_;
   std::vector<std::uint32_t> waits_;
   std::vector<std::size_t> wait_ends_;  // Stops at the last copy that has waits.
   std::uint64_t bytes_ = 0;
@@ -95,5 +149,7 @@ class Schedule {
   bool optimal_ = false;
   Effect effect_;
 };
+
+inline Copy CopyIterator::operator*() const { return (*schedule_)[index_]; }
 
 }  // namespace copyplan

@@ -11,10 +11,10 @@
 
 namespace copyplan::detail {
 
-/// Sorts by a 64-bit key, in as many passes as the bits that differ need. Offsets of blocks differ
+/// Sorts by a 64-bit key, in as many passes as the bits that differ need. Offsets differ
 /// in few bits, where this is several times faster than a comparison sort, and it reuses `spare`.
-template <class Item, class Key>
-void radix_sort(std::span<Item> items, std::vector<Item>& spare, Key key) {
+template <class Item, class Allocator, class Key>
+void radix_sort(std::span<Item> items, std::vector<Item, Allocator>& spare, Key key) {
   constexpr std::size_t kFewItems = 96;
   constexpr int kMaxDigit = 12;
   if (std::ranges::is_sorted(items, {}, key)) return;
