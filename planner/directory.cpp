@@ -175,6 +175,8 @@ void Directory::commit(const Schedule& schedule) {
   const bool by_ranges_alone = effect.fills_ranges || (schedule.empty() && !is_read);
   if (by_ranges_alone) {
     impl_->ledger.apply(effect.ranges, kind, effect.replica);
+  } else if (is_read && schedule.list() != nullptr) {
+    impl_->ledger.apply(schedule.list()->ranges, kind, schedule.list()->to);
   } else {
     std::vector<Change> changes;
     changes.reserve(schedule.size() + effect.ranges.size());

@@ -87,9 +87,9 @@ void StepPlanner::plan(const State& state, const Request& request, const Options
     const bool all_held = !direct_.survey.unheld;
     if (!is_direct) plan_stages({&task, 1}, false, out);
     // Committing then changes the few ranges and not the many copies.
-    fills_ranges =
-        !evicts && !options.overfetch &&
-        (request.op == Operation::write || (is_direct && all_held && ranges_.size() <= out.size()));
+    fills_ranges = !evicts && !options.overfetch &&
+                   (request.op == Operation::write ||
+                    (is_direct && all_held && ranges_.size() <= 2 * out.size()));
   }
   write_effect(request.op, request.replica, fills_ranges, out);
 }

@@ -1,9 +1,10 @@
 #include "core.hpp"
 
 #include <bitset>
-#include "copyplan/detail/fail.hpp"
 
 #include "allocator.hpp"
+#include "copyplan/detail/fail.hpp"
+#include "copyplan/detail/radix_sort.hpp"
 
 namespace copyplan::detail {
 
@@ -146,12 +147,11 @@ void Core::add_touches(const ArrayState& array, const Schedule& schedule,
   }
   order_.clear();
   for (const Copy& copy : schedule)
-    order_.emplace_back(copy.from * kMaxReplicas + copy.to, order_.size());
-  if (!std::ranges::is_sorted(order_)) std::ranges::sort(order_);
+    order_.push_back({copy.from * kMaxReplicas + copy.to, order_.size()});
+  radix_sort(std::span(order_), spare_order_, &Ends::key);
   for (auto first = order_.begin(), last = first; first != order_.end(); first = last) {
-    last =
-        std::ranges::lower_bound(first, order_.end(), std::pair(first->first + 1, std::size_t{0}));
-    const Copy like = schedule[first->second];
+    last = std::ranges::upper_bound(first, order_.end(), first->key, {}, &Ends::key);
+    const Copy like = schedule[first->copy];
     if (last - first == 1) {
       add(like, Region(like.range), like.bytes);
       continue;
@@ -159,9 +159,10 @@ void Core::add_touches(const ArrayState& array, const Schedule& schedule,
     std::vector<Box> boxes;
     boxes.reserve(static_cast<std::size_t>(last - first));
     std::uint64_t bytes = 0;
-    for (const auto& [ends, index] : std::span(first, last)) {
-      boxes.push_back(schedule[index].range);
-      bytes += schedule[index].bytes;
+    for (const Ends& ends : std::span(first, last)) {
+      const Copy copy = schedule[ends.copy];
+      boxes.push_back(copy.range);
+      bytes += copy.bytes;
     }
     add(like, Region(std::move(boxes)), bytes);
   }

@@ -73,6 +73,10 @@ class Core {
     ArrayState* array = nullptr;
     Schedule schedule;
   };
+  struct Ends {
+    std::size_t key;  // Source and destination.
+    std::size_t copy;
+  };
   struct Traffic {
     LinkCounters* link;
     std::uint64_t copies;
@@ -84,7 +88,8 @@ class Core {
   Options plan_options_;
   std::vector<Planned> schedules_;
   std::size_t planned_ = 0;
-  std::vector<std::pair<std::size_t, std::size_t>> order_;  // Copies by their ends.
+  std::vector<Ends> order_;
+  std::vector<Ends> spare_order_;
   BoundSchedule bound_;
   std::vector<Traffic> traffic_;
   std::vector<Mark> marks_;

@@ -51,6 +51,11 @@ bool BoxSolver<Rank>::is_near_floor(std::span<const Move> moves) const {
   return excess <= least / 64;
 }
 
+template <std::size_t Rank>
+void BoxSolver<Rank>::copy_whole(const Piece& piece) {
+  out_->push_back({piece.box, sources_->cheapest(piece.sources, piece.box.size()).source, to_});
+}
+
 // Of two answers that end the output, keeps the cheaper; of equals, the first.
 template <std::size_t Rank>
 void BoxSolver<Rank>::keep_cheaper(std::size_t first, std::size_t second) {
@@ -92,9 +97,7 @@ void BoxSolver<Rank>::join_parts(bool fastest_first) {
   for (std::size_t step = 0; step < Rank; ++step) {
     joiner_.join(parts_, fastest_first ? Rank - 1 - step : step, absorb);
   }
-  for (const Piece& part : parts_) {
-    out_->push_back({part.box, sources_->cheapest(part.sources, part.box.size()).source, to_});
-  }
+  for (const Piece& part : parts_) copy_whole(part);
 }
 
 template <std::size_t Rank>
@@ -241,14 +244,8 @@ Cost BoxSolver<Rank>::divide(std::size_t first, Holders background) {
 }
 
 template <std::size_t Rank>
-void BoxSolver<Rank>::solve(std::vector<Piece>& pieces, const Sources& sources,
-                            const Tariff& tariff, ReplicaId to, std::vector<Move>& out) {
-  sources_ = &sources;
-  tariff_ = &tariff;
-  to_ = to;
-  out_ = &out;
-  search_limit_ = pieces.size() <= kFewPieces ? kWideSearch : kNarrowSearch;
-  const std::size_t first = out.size();
+void BoxSolver<Rank>::solve_together(std::vector<Piece>& pieces) {
+  const std::size_t first = out_->size();
   if (solve_small(pieces, 0)) return;
 
   // The sweep cuts a box at every row where anything else changes. This undoes that.
@@ -258,13 +255,45 @@ void BoxSolver<Rank>::solve(std::vector<Piece>& pieces, const Sources& sources,
     });
   }
   for (const bool fastest_first : {true, false}) {
-    const std::size_t second = out.size();
+    const std::size_t second = out_->size();
     solve_by_joining(pieces, fastest_first);
     keep_cheaper(first, second);
   }
-  const std::size_t second = out.size();
+  const std::size_t second = out_->size();
   solve_by_dividing(pieces);
   keep_cheaper(first, second);
+}
+
+// Without bridging no copy crosses an empty slab, so the bands between such slabs are problems of
+// their own. The pieces ascend along the slowest axis.
+template <std::size_t Rank>
+void BoxSolver<Rank>::solve_in_bands(std::span<const Piece> pieces) {
+  for (auto first = pieces.begin(), last = first; first != pieces.end(); first = last) {
+    for (Index end = first->box[0].end; last != pieces.end() && last->box[0].begin <= end; ++last) {
+      end = std::max(end, last->box[0].end);
+    }
+    if (last - first == 1) {
+      copy_whole(*first);
+    } else {
+      band_.assign(first, last);
+      solve_together(band_);
+    }
+  }
+}
+
+template <std::size_t Rank>
+void BoxSolver<Rank>::solve(std::vector<Piece>& pieces, const Sources& sources,
+                            const Tariff& tariff, ReplicaId to, std::vector<Move>& out) {
+  sources_ = &sources;
+  tariff_ = &tariff;
+  to_ = to;
+  out_ = &out;
+  const bool is_large = pieces.size() > kFewPieces;
+  search_limit_ = is_large ? kNarrowSearch : kWideSearch;
+  const auto first_row = [](const Piece& piece) { return piece.box[0].begin; };
+  is_large && !tariff.bridging && std::ranges::is_sorted(pieces, {}, first_row)
+      ? solve_in_bands(pieces)
+      : solve_together(pieces);
 }
 
 template class BoxSolver<2>;

@@ -25,7 +25,10 @@ class BoxSolver {
 
   [[nodiscard]] Cost cost_of(std::span<const Move> moves) const;
   [[nodiscard]] bool is_near_floor(std::span<const Move> moves) const;
+  void copy_whole(const Piece& piece);
   void keep_cheaper(std::size_t first, std::size_t second);
+  void solve_in_bands(std::span<const Piece> pieces);
+  void solve_together(std::vector<Piece>& pieces);
   bool solve_small(std::span<const Piece> pieces, Holders background);
   void solve_by_joining(std::span<const Piece> pieces, bool fastest_first);
   void solve_by_dividing(std::span<const Piece> pieces);
@@ -41,6 +44,7 @@ class BoxSolver {
   std::size_t search_limit_ = 0;  // The most boxes of cells that a grid is searched through.
   Grid<Rank> grid_;
   Joiner joiner_;
+  std::vector<Piece> band_;
   std::vector<Piece> parts_;  // While dividing: a stack, with the current problem on top.
 };
 

@@ -95,7 +95,7 @@ class Builder {
 
 bool RunMap::prefers_rebuilding(std::size_t ranges) const {
   constexpr std::size_t kFewestRanges = 16;
-  constexpr std::size_t kRunsPerRange = 24;  // Rewriting so many takes as long as one change.
+  constexpr std::size_t kRunsPerRange = 48;  // Rewriting so many takes as long as one change.
   if (root_.axes_below > 0 || ranges < kFewestRanges) return false;
   std::size_t about = root_.size;
   for (const Node* node = &root_; node->is_branch; node = &node->runs<Node>()->value)
