@@ -234,6 +234,8 @@ void Directory::stop_recording() {
   impl_->state.is_recording = false;
 }
 
+bool Directory::is_recording() const { return impl_->state.is_recording; }
+
 Scenario Directory::recording() const {
   if (!impl_->recorder) detail::invalid("the directory is not recording");
   return impl_->recorder->scenario();

@@ -1,4 +1,13 @@
 find_package(Threads REQUIRED)
 
-copyplan_library(runtime allocator.cpp array.cpp buffer.cpp core.cpp history.cpp opening.cpp region.cpp runtime.cpp)
+copyplan_library(runtime
+  allocator.cpp
+  array.cpp
+  buffer.cpp
+  core.cpp
+  fetcher.cpp
+  history.cpp
+  opening.cpp
+  region.cpp
+  runtime.cpp)
 target_link_libraries(copyplan_runtime PUBLIC copyplan::backend PRIVATE Threads::Threads)

@@ -60,7 +60,10 @@ Storage Allocator::allocate(Memory memory, std::uint64_t bytes) {
       if (error.code != ErrorCode::out_of_memory) throw;
     }
     const std::shared_ptr<Resident> victim = least_recently_used(account.residents);
-    if (!victim) refuse(memory, bytes, is_over_budget);
+    if (!victim) {
+      wait_for_releases(account);
+      refuse(memory, bytes, is_over_budget);
+    }
     // Freeing would wait for the whole device, and a sweep in tiles wants the same size again.
     const Storage freed = empty(victim);
     if (freed.bytes == bytes && account.used <= account.budget) return freed;
@@ -68,18 +71,30 @@ Storage Allocator::allocate(Memory memory, std::uint64_t bytes) {
   }
 }
 
-void Allocator::deallocate(const Storage& storage) noexcept {
-  core_.backend.deallocate(storage);
-  disown(storage);
+// Returns whether others have had a turn. Freeing waits for the whole device.
+bool Allocator::release(const Storage& storage) noexcept {
+  Account& account = accounts_.find(storage.memory)->second;
+  ++account.releases;
+  const bool is_disturbed = core_.lock.let_go_for([&] { core_.backend.deallocate(storage); });
+  --account.releases;
+  account.used -= storage.bytes;
+  core_.lock.notify();
+  return is_disturbed;
+}
+
+void Allocator::wait_for_releases(const Account& account) {
+  Lock::restart_if(core_.lock.wait_while([&] { return account.releases > 0; }));
 }
 
 void Allocator::set_budget(Memory memory, std::uint64_t bytes) {
   Account& account = accounts_[memory];
   while (account.used > bytes) {
     const std::shared_ptr<Resident> victim = least_recently_used(account.residents);
-    if (!victim)
+    if (!victim) {
+      wait_for_releases(account);
       fail(ErrorCode::out_of_memory, account.used, " bytes are in use in ", memory,
            ", more than a budget of ", bytes);
+    }
     evict(victim);
   }
   account.budget = bytes;
@@ -88,7 +103,7 @@ void Allocator::set_budget(Memory memory, std::uint64_t bytes) {
 std::shared_ptr<Resident> Allocator::enrol(ArrayState& array, const Placement& placement,
                                            bool holds_all) {
   const auto resident = std::make_shared<Resident>();
-  *resident = {&array, 0, array.directory.shape(), placement, holds_all, ++clock_, 0, {}};
+  *resident = {&array, 0, array.directory.shape(), placement, holds_all, ++clock_, 0, {}, {}};
   const auto free = static_cast<std::size_t>(std::ranges::find(array.residents, nullptr) -
                                              array.residents.begin());
   array.placements.resize(std::max(array.placements.size(), free + 1));
@@ -118,7 +133,7 @@ std::shared_ptr<Resident> Allocator::make(ArrayState& array, Memory memory, cons
   try {
     return enrol(array, {storage, layout}, false);
   } catch (...) {
-    deallocate(storage);
+    release(storage);
     throw;
   }
 }
@@ -152,23 +167,29 @@ std::shared_ptr<Resident> Allocator::combine(ArrayState& array, Memory memory, c
   const Layout layout(array.directory.shape(), window);
   if (parts.empty() || layout.bytes() > account.budget - account.used) return nullptr;
 
-  std::vector<ResidentPin> pins(parts.begin(), parts.end());
-  std::shared_ptr<Resident> whole;
+  const std::vector<ResidentPin> pins(parts.begin(), parts.end());
   try {
-    whole = make(array, memory, window);
+    std::shared_ptr<Resident> whole = make(array, memory, window);
+    whole->parts = std::move(parts);
+    return whole;
   } catch (const Error& error) {
     if (error.code != ErrorCode::out_of_memory) throw;
     return nullptr;
   }
-  pins.emplace_back(whole);
-  for (const std::shared_ptr<Resident>& part : parts) {
+}
+
+// A part leaves the list only once it is dealt with, so a call that starts over takes up the rest.
+void Allocator::absorb_parts(const std::shared_ptr<Resident>& whole) {
+  const ResidentPin pin(whole);
+  for (; !whole->parts.empty(); whole->parts.pop_back()) {
+    const std::shared_ptr<Resident> part = whole->parts.back();
+    if (part->array == nullptr || is_in_use(*part)) continue;
     settle(part);
-    const std::vector<Box> held = array.directory.valid_boxes(part->id);
+    const std::vector<Box> held = part->array->directory.valid_boxes(part->id);
     const Request move{whole->id, std::span(held)};
-    core_.fetch_now({&array, {&move, 1}});
+    core_.fetch_now({part->array, {&move, 1}});
     deallocate(drop(part));
   }
-  return whole;
 }
 
 std::shared_ptr<Resident> Allocator::find_or_make(ArrayState& array, Memory memory,
@@ -183,12 +204,15 @@ std::shared_ptr<Resident> Allocator::find_or_make(ArrayState& array, Memory memo
   if (!found) found = combine(array, memory, box);
   if (!found) found = make(array, memory, box);
   found->last_use = ++clock_;
+  if (!found->parts.empty()) absorb_parts(found);
   return found;
 }
 
 // Afterwards what the directory says of the replica, and of copies made from it, is certain.
 void Allocator::settle(const std::shared_ptr<Resident>& resident) {
-  core_.await(std::array{Touch{resident, Region(resident->window()), true, true}});
+  const Region all(resident->window());
+  Lock::restart_if(core_.wait_for_submissions(*resident->array, all));
+  core_.await_or_restart(std::array{Touch{resident, all, true, true}});
 }
 
 // Its elements have other holders, and it is in no work that has not finished.
@@ -225,19 +249,30 @@ Storage Allocator::empty(std::shared_ptr<Resident> resident) {
 }
 
 void Allocator::clear(ArrayState& array) noexcept {
-  for (const std::shared_ptr<Resident>& resident : array.residents) {
-    if (!resident) continue;
-    // The caller may free its memory next, so even failed work must have ended.
-    for (const Resident::Pending& pending : resident->pending)
-      static_cast<void>(has_passed_well(pending.mark.fence));
-    resident->array = nullptr;
-    if (resident->is_callers) continue;
-    accounts_.find(resident->memory())->second.residents.erase(resident);
-    deallocate(resident->placement.storage);
-  }
-  array.residents.clear();
+  core_.wait_for_submissions(array, Region(array.directory.shape().whole()));
+  std::vector<std::shared_ptr<Resident>> residents = std::exchange(array.residents, {});
   array.placements.clear();
   array.home.reset();
+  std::erase(residents, nullptr);
+  for (const std::shared_ptr<Resident>& resident : residents) {
+    resident->array = nullptr;
+    if (resident->is_callers) continue;
+    Account& account = accounts_.find(resident->memory())->second;
+    account.residents.erase(resident);
+    ++account.releases;
+  }
+  // The caller may free its memory next, so even failed work must have ended.
+  static_cast<void>(core_.lock.let_go_for([&] {
+    for (const std::shared_ptr<Resident>& resident : residents) {
+      for (const Resident::Pending& pending : resident->pending)
+        has_passed_well(pending.mark.fence);
+    }
+  }));
+  for (const std::shared_ptr<Resident>& resident : residents) {
+    if (resident->is_callers) continue;
+    --accounts_.find(resident->memory())->second.releases;
+    release(resident->placement.storage);
+  }
 }
 
 }  // namespace copyplan::detail

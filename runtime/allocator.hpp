@@ -8,6 +8,8 @@ namespace copyplan::detail {
 
 /// Hands out memory within the budgets: it makes, combines and evicts replicas. A replica in the
 /// host's memory is an array's home, which is never evicted.
+///
+/// Whatever may evict may also start the call over; see `Lock`.
 class Allocator {
  public:
   explicit Allocator(Core& core) : core_(core) {
@@ -16,7 +18,7 @@ class Allocator {
 
   /// Evicts the least recently used replicas that are not in use, until there is room.
   Storage allocate(Memory memory, std::uint64_t bytes);
-  void deallocate(const Storage& storage) noexcept;
+
   /// Takes storage out of the budget without freeing it.
   void disown(const Storage& storage) noexcept {
     accounts_.find(storage.memory)->second.used -= storage.bytes;
@@ -34,19 +36,24 @@ class Allocator {
   [[nodiscard]] static bool is_in_use(const Resident& resident);
   /// Writes back what only it holds, and frees it.
   void evict(std::shared_ptr<Resident> resident) { deallocate(empty(std::move(resident))); }
-  /// Frees all of an array's replicas, whatever they hold.
+  /// Frees all of an array's replicas, whatever they hold. It lets go of the lock.
   void clear(ArrayState& array) noexcept;
 
  private:
   struct Account {
     std::uint64_t budget = kNoCap;
     std::uint64_t used = 0;
+    std::size_t releases = 0;  // Those under way. Their bytes still count as used.
     std::set<std::shared_ptr<Resident>> residents;
   };
 
   std::shared_ptr<Resident> make(ArrayState& array, Memory memory, const Box& window);
   std::shared_ptr<Resident> enrol(ArrayState& array, const Placement& placement, bool holds_all);
   std::shared_ptr<Resident> combine(ArrayState& array, Memory memory, const Box& box);
+  void absorb_parts(const std::shared_ptr<Resident>& whole);
+  void deallocate(const Storage& storage) { Lock::restart_if(release(storage)); }
+  bool release(const Storage& storage) noexcept;
+  void wait_for_releases(const Account& account);
   Storage empty(std::shared_ptr<Resident> resident);
   Storage drop(std::shared_ptr<Resident> resident);
   void settle(const std::shared_ptr<Resident>& resident);

@@ -38,8 +38,7 @@ UntypedBuffer::UntypedBuffer(const Runtime& runtime, Memory memory, const Shape&
       interior_(interior),
       border_(border),
       layout_(padded_layout(interior, border)) {
-  const auto lock = core_->enter();
-  storage_ = core_->allocator->allocate(memory, layout_.bytes());
+  storage_ = core_->run([&] { return core_->allocator->allocate(memory, layout_.bytes()); });
 }
 
 UntypedBuffer::UntypedBuffer(const Runtime& runtime, Memory memory, const Shape& shape, void* data,
@@ -77,7 +76,7 @@ void* UntypedBuffer::release() {
 std::function<void(void*)> UntypedBuffer::let_go() noexcept {
   for (const Fence& use : std::exchange(uses_, {})) static_cast<void>(detail::has_passed_well(use));
   if (!deleter_) {
-    const std::lock_guard lock(core_->mutex);
+    const std::lock_guard lock(core_->lock);
     core_->allocator->disown(storage_);
   }
   const std::array<Index, kMaxRank> none{};
@@ -129,7 +128,7 @@ void UntypedBuffer::finish(When when) const {
 void UntypedBuffer::submit(std::span<const Transfer> transfers, When when) const {
   core().backend.submit(transfers, when.stream.value_or(Stream()));
   finish(when);
-  const std::lock_guard lock(core_->mutex);
+  const std::lock_guard lock(core_->lock);
   for (const Transfer& transfer : transfers) {
     LinkCounters& link = core_->counters[{transfer.from.memory, transfer.to.memory}];
     ++link.copies;
@@ -144,10 +143,8 @@ void UntypedBuffer::resize(const Shape& interior, When when, bool keeps_contents
   next.interior_ = interior;
   next.border_ = border_;
   next.layout_ = padded_layout(interior, border_);
-  {
-    const auto lock = core().enter();
-    next.storage_ = core_->allocator->allocate(memory(), next.layout_.bytes());
-  }
+  next.storage_ =
+      core().run([&] { return core_->allocator->allocate(memory(), next.layout_.bytes()); });
   if (keeps_contents && !empty() && !next.empty()) {
     const Box common = intersection(layout_.window(), next.layout_.window());
     submit(std::array{between(storage_, layout_, common, next.storage_, next.layout_, common)},

@@ -1,14 +1,14 @@
 #pragma once
 
-#include <mutex>
+#include <list>
 
-#include "copyplan/planner/planner.hpp"
-#include "history.hpp"
+#include "fetcher.hpp"
+#include "lock.hpp"
 
 namespace copyplan::detail {
 
-/// What a runtime's arrays and buffers share: one lock, the order of work, and the moving of bytes.
-/// Its other job, the budgets, is in `Allocator`.
+/// What a runtime's arrays and buffers share: one lock, and the order of work. Copying is left to
+/// a `Fetcher`, and the budgets to the `Allocator`.
 class Core {
  public:
   Core(Backend& used, RuntimeOptions given);
@@ -16,27 +16,39 @@ class Core {
   Core& operator=(const Core&) = delete;
   ~Core();
 
-  /// Every other call expects this to be held. Throws if the runtime has lost track of its work.
-  [[nodiscard]] std::unique_lock<std::mutex> enter();
+  /// Makes a call with the lock, which all below expect; see `Lock::run`. Throws if the runtime has
+  /// lost track of its work.
+  template <class Call>
+  auto run(Call call) {
+    return lock.run([&] {
+      if (broken_) std::rethrow_exception(broken_);
+      return call();
+    });
+  }
   /// Call it while handling the exception by which the runtime loses track.
   void give_up() noexcept { broken_ = std::current_exception(); }
 
-  /// Reads of one array.
-  struct Reads {
-    ArrayState* array;
-    std::span<const Request> requests;
-    Uninitialized uninitialized = Uninitialized::refuse;
-  };
+  // Those that return a flag may let go of the lock, and say whether others have had a turn.
+
   /// Queues on a stream, as one submission, the copies that the reads need, after the work that
-  /// they conflict with.
-  void fetch(std::span<const Reads> reads, Stream stream);
-  /// The same on a stream of the runtime's, and waits for it.
+  /// they conflict with. Submissions of those elements, or to that stream, have been waited for.
+  bool fetch(std::span<const Reads> reads, Stream stream);
+  /// The same on a stream of the runtime's, and waits for it. It may start the call over.
   void fetch_now(const Reads& reads);
+
+  /// Waits while another thread is submitting copies of these elements, in any memory.
+  bool wait_for_submissions(const ArrayState& array, const Region& region);
+  /// The same for a stream, where a fence of ours would take the blame for their failure.
+  void wait_for_submissions(Stream stream);
 
   /// Makes a stream wait for the work that the touches conflict with.
   void order(std::span<const Touch> touches, Stream stream);
-  /// Waits for that work on the host, without the lock if one is given.
-  void await(std::span<const Touch> touches, std::unique_lock<std::mutex>* lock = nullptr);
+  /// Waits for that work on the host, and lets go of the lock meanwhile.
+  void await(std::span<const Touch> touches);
+  /// The same for a caller with no open access to keep others off. It may start the call over.
+  void await_or_restart(std::span<const Touch> touches);
+  /// Waits for all work so far.
+  void synchronize();
   /// Runs a call that asks after fences. If it finds a failure, repairs the directories and throws.
   void watch(const std::function<void()>& call);
 
@@ -57,41 +69,19 @@ class Core {
   Backend& backend;
   const RuntimeOptions options;
   const Topology topology;
-  std::mutex mutex;
+  Lock lock;
   History history{backend};
   std::unique_ptr<class Allocator> allocator;
   std::vector<Work*> open_work;
   std::map<std::pair<Memory, Memory>, LinkCounters> counters;
 
  private:
-  Schedule& next_schedule(ArrayState& array);
-  void plan(const Reads& reads, Schedule& schedule);
-  bool plan_apart(const Reads& reads);
-  void add_touches(const ArrayState& array, const Schedule& schedule, std::vector<Touch>& touches);
-
-  struct Planned {
-    ArrayState* array = nullptr;
-    Schedule schedule;
-  };
-  struct Ends {
-    std::size_t key;  // Source and destination.
-    std::size_t copy;
-  };
-  struct Traffic {
-    LinkCounters* link;
-    std::uint64_t copies;
-    std::uint64_t bytes;
-  };
+  [[nodiscard]] std::vector<Mark> conflicts(std::span<const Touch> touches) const;
+  bool let_go_until(std::span<const Mark> marks);
+  void confirm(std::span<const Mark> marks);
 
   std::exception_ptr broken_;
-  Planner planner_;
-  Options plan_options_;
-  std::vector<Planned> schedules_;
-  std::size_t planned_ = 0;
-  std::vector<Ends> order_;
-  std::vector<Ends> spare_order_;
-  BoundSchedule bound_;
-  std::vector<Traffic> traffic_;
+  std::list<Fetcher> fetchers_;
   std::vector<Mark> marks_;
   std::multimap<Memory, OwnedStream> idle_streams_;
 };

@@ -77,7 +77,7 @@ void History::add_pending(Resident& resident, const Touch& touch, const Mark& ma
   pending.push_back({touch.region, touch.writes, mark});
 }
 
-void History::record(std::vector<Touch> touches, Stream stream, bool has_failed) {
+std::span<const Touch> History::record(std::vector<Touch> touches, Stream stream, bool has_failed) {
   const Mark mark = insist([&] {
     for (const Touch& touch : touches) {
       auto& pending = touch.resident->pending;
@@ -96,7 +96,7 @@ void History::record(std::vector<Touch> touches, Stream stream, bool has_failed)
     add_pending(*touch.resident, touch, mark);
     if (touch.region.count() >= kManyBoxes) next_tidy_ = 0;
   }
-  log_.back().touches = std::move(touches);
+  return log_.back().touches = std::move(touches);
 }
 
 void History::tidy() {
@@ -123,8 +123,14 @@ void History::check_finished() {
   for (const Work& work : log_) static_cast<void>(work.mark.fence.ready());
 }
 
-void History::finish() {
-  for (; !log_.empty(); log_.pop_front()) log_.front().mark.fence.wait();
+std::vector<Mark> History::marks() const {
+  std::vector<Mark> all(log_.size());
+  std::ranges::transform(log_, all.begin(), &Work::mark);
+  return all;
+}
+
+void History::finish(const Mark& last) {
+  for (; oldest() <= last.number; log_.pop_front()) log_.front().mark.fence.wait();
 }
 
 void History::recover(std::span<Work* const> open) {

@@ -24,15 +24,17 @@ class History {
   void find_conflicts(const Touch& touch, std::vector<Mark>& marks) const;
 
   /// Notes work that was just queued. It cannot be taken back, so this tries hard, and throws only
-  /// if the order of work is lost.
-  void record(std::vector<Touch> touches, Stream stream, bool has_failed = false);
+  /// if the order of work is lost. Returns the touches, which stay until the next call.
+  std::span<const Touch> record(std::vector<Touch> touches, Stream stream, bool has_failed = false);
 
   /// Forgets finished work now and then. Throws if it finds a failure.
   void tidy();
   /// Throws if any work that has finished has failed.
   void check_finished();
-  /// Waits for all work. Throws if any has failed.
-  void finish();
+  /// Those of all work, oldest first.
+  [[nodiscard]] std::vector<Mark> marks() const;
+  /// Waits for all work up to a mark. Throws if any has failed.
+  void finish(const Mark& last);
 
   /// After a failure: waits for all work, and takes from the directories what the failure has
   /// spoilt, and all that was made from that. Sets `has_failed` of open work that has read any.

@@ -60,6 +60,7 @@ void check_no_conflict(const ArrayState& array, const Region& region, bool write
     if ((writes || other->writes) && region.overlaps(other->region))
       refuse_conflict(array, region, *other);
   }
+  Lock::restart_if(array.core->wait_for_submissions(array, region));
 }
 
 Opening::Opening(std::span<Claim> claims, Stream stream)
@@ -68,17 +69,24 @@ Opening::Opening(std::span<Claim> claims, Stream stream)
     if (claim.array->core != core_) invalid("accesses that go together must be of one runtime");
     arrays_.push_back(claim.array->shared_from_this());
   }
-  std::unique_lock lock = core_->enter();
+  core_->run([&] { open(claims); });
+}
+
+void Opening::open(std::span<Claim> claims) {
+  if (std::ranges::any_of(claims, &Memory::is_gpu, &Claim::memory))
+    core_->wait_for_submissions(stream_);
   core_->watch([&] { core_->history.tidy(); });
+  work_ = {};
   try {
     place(claims);
+    // From here on others keep off the elements, so it matters no more who has a turn.
+    publish();
     // The host waits on a stream of the runtime's, and so for nothing else that the caller queued.
     std::optional<Core::Loan> own;
     if (!is_on_stream_ && is_on_host_) own.emplace(*core_, *arrays_.front());
     fetch(own ? Stream(*own) : stream_);
-    publish();
     if (is_on_stream_) core_->order(work_.touches, stream_);
-    if (is_on_host_) core_->await(work_.touches, &lock);
+    if (is_on_host_) core_->await(work_.touches);
     if (work_.has_failed)
       fail(ErrorCode::backend_failure, "work that this access relies on has failed");
   } catch (...) {
@@ -125,17 +133,17 @@ void Opening::fetch(Stream stream) {
   }
   if (missing.empty()) return;
   std::vector<Request> requests;
-  std::vector<Core::Reads> reads;
+  std::vector<Reads> reads;
   requests.reserve(missing.size());
   for (const Touch* leader : missing) {
     ArrayState* const array = leader->resident->array;
-    if (std::ranges::count(reads, array, &Core::Reads::array) > 0) continue;
+    if (std::ranges::count(reads, array, &Reads::array) > 0) continue;
     const std::size_t first = requests.size();
     for (const Touch* touch : missing) {
       if (touch->resident->array == array)
         requests.push_back({touch->resident->id, touch->region.ranges()});
     }
-    reads.push_back({array, std::span(requests).subspan(first)});
+    reads.push_back({array, std::span(requests).subspan(first), Uninitialized::refuse, &work_});
   }
   core_->fetch(reads, stream);
 }
@@ -148,7 +156,8 @@ void Opening::publish() {
 void Opening::withdraw() noexcept {
   std::erase(core_->open_work, &work_);
   for (const Touch& touch : work_.touches) {
-    std::erase(touch.resident->array->open, &touch);
+    // Until it is published, nothing keeps the array from being resized.
+    if (touch.resident->array != nullptr) std::erase(touch.resident->array->open, &touch);
     --touch.resident->pins;
   }
 }
@@ -169,7 +178,8 @@ void Opening::record(bool is_abandoned) {
 }
 
 Opening::~Opening() {
-  const std::lock_guard lock(core_->mutex);
+  const std::lock_guard lock(core_->lock);
+  if (is_on_stream_) core_->wait_for_submissions(stream_);
   withdraw();
   try {
     record(std::uncaught_exceptions() > exceptions_);

@@ -13,6 +13,7 @@ class Opening {
   ~Opening();
 
  private:
+  void open(std::span<Claim> claims);
   void place(std::span<Claim> claims);
   void fetch(Stream stream);
   void publish();
@@ -31,6 +32,7 @@ class Opening {
 /// The ranges of an array, checked.
 Region region_of(const ArrayState& array, const Ranges& ranges);
 /// Throws `conflict` if an open access writes any of the region or, with `writes`, reads it.
+/// Starts the call over if it has had to wait for a submission of those elements.
 void check_no_conflict(const ArrayState& array, const Region& region, bool writes);
 
 }  // namespace copyplan::detail

@@ -7,7 +7,7 @@
 #include "copyplan/runtime/untyped_array.hpp"
 #include "region.hpp"
 
-// What the runtime knows of arrays and their replicas. All of it is guarded by the core's mutex.
+// What the runtime knows of arrays and their replicas. All of it is guarded by the core's lock.
 
 namespace copyplan::detail {
 
@@ -35,6 +35,7 @@ struct Resident {
   std::uint64_t last_use = 0;
   std::size_t pins = 0;  ///< While it has any, it stays where it is.
   std::vector<Pending> pending;
+  std::vector<std::shared_ptr<Resident>> parts;  ///< Replicas that it has yet to replace.
 
   [[nodiscard]] Memory memory() const { return placement.storage.memory; }
   [[nodiscard]] const Box& window() const { return placement.layout.window(); }
@@ -70,7 +71,6 @@ struct ArrayState : std::enable_shared_from_this<ArrayState> {
   std::shared_ptr<Core> core;
   Directory directory;
   ArrayOptions options;
-  bool is_recording = false;  ///< A recording has one schedule for each step.
   std::vector<std::shared_ptr<Resident>> residents;  ///< By id; null where that is free.
   std::vector<Placement> placements;                 ///< Likewise.
   std::shared_ptr<Resident> home;  ///< The whole array on the host. Made at the first need.

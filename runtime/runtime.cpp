@@ -10,22 +10,20 @@ Runtime::Runtime(Backend& backend, RuntimeOptions options)
 Backend& Runtime::backend() const { return core_->backend; }
 
 void Runtime::synchronize() const {
-  const auto lock = core_->enter();
-  core_->watch([&] { core_->history.finish(); });
+  core_->run([&] { core_->synchronize(); });
 }
 
 void Runtime::set_budget(Memory memory, std::uint64_t bytes) const {
-  const auto lock = core_->enter();
-  core_->allocator->set_budget(memory, bytes);
+  core_->run([&] { core_->allocator->set_budget(memory, bytes); });
 }
 
 std::uint64_t Runtime::used_bytes(Memory memory) const {
-  const std::lock_guard lock(core_->mutex);
+  const std::lock_guard lock(core_->lock);
   return core_->allocator->used(memory);
 }
 
 std::map<std::pair<Memory, Memory>, LinkCounters> Runtime::counters() const {
-  const std::lock_guard lock(core_->mutex);
+  const std::lock_guard lock(core_->lock);
   return core_->counters;
 }
 

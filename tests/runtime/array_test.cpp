@@ -61,8 +61,8 @@ TEST_CASE("reads and writes are ordered by range across streams, however late th
 }
 
 TEST_CASE("disjoint work is not serialised, and the host waits only for what it needs") {
-  int overtaken = 0;
-  for (std::uint64_t seed = 0; seed < 40; ++seed) {
+  int overtaken = 0;  // Stays zero if the second stream or the host waits for the first kernel.
+  for (std::uint64_t seed = 0; seed < 200; ++seed) {
     OnMock on({.seed = seed});
     on.x.prefetch(gpu(0), on.x.whole(), on.stream);
     on.runtime.synchronize();
@@ -76,7 +76,7 @@ TEST_CASE("disjoint work is not serialised, and the host waits only for what it 
     overtaken += !has_run;
     on.mock.drain();
   }
-  CHECK(overtaken > 5);
+  CHECK(overtaken > 25);
 }
 
 TEST_CASE("bridged elements are ordered too, and those of an open access are left alone") {

@@ -14,6 +14,7 @@ TEST_CASE("the runtime under stress matches a sequential model, or says what was
     testing::Random faults(seed);
     machine.mock()->inject([&](MockBackend::Call) {
       using enum MockBackend::Fault;
+      if (seed % 4 >= 2) std::this_thread::yield();  // Or few threads would meet on few cores.
       return !injects || faults.below(150) != 0 ? none : faults.pick({now, later});
     });
     stress.run(seed, 400);

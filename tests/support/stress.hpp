@@ -78,6 +78,14 @@ class Stress {
     ++counts.compared;
   }
 
+  // Writes every third element.
+  void scatter(std::size_t array, Range range, unsigned value) {
+    std::vector<Range> comb;
+    for (Index i = range.begin; i < range.end; i += 3) comb.push_back({i, i + 1});
+    const auto own = arrays_[array].overwrite(host(), comb);
+    for (const Range tooth : comb) own(tooth.begin) = model_[array][tooth.begin] = value;
+  }
+
   void operate(testing::Random& random) {
     const std::size_t a = random.below(kArrays);
     const std::size_t b = (a + 1) % kArrays;
@@ -89,7 +97,7 @@ class Stress {
     const auto model = [&](std::size_t from, std::size_t to) {
       for (Index i = range.begin; i < range.end; ++i) model_[to][i] = 3 * model_[from][i] + term;
     };
-    const std::uint64_t choice = random.below(20);
+    const std::uint64_t choice = random.below(24);
     if (choice < 5) {
       compare(a, range);
     } else if (choice < 8) {
@@ -107,8 +115,17 @@ class Stress {
     } else if (choice < 19) {
       arrays_[a].prefetch(random.percent(30) ? host() : memory,
                           {range, {range.begin / 2, range.begin / 2 + 9}}, stream);
-    } else {
+    } else if (choice < 20) {
       arrays_[a].evict(memory);
+    } else if (choice < 22) {
+      scatter(a, range, term);
+    } else if (choice < 23) {
+      random.percent(50) ? arrays_[a].flush() : runtime_.synchronize();
+    } else {
+      Array<unsigned> brief(runtime_, {range.size()});  // Others may be evicting it as it goes.
+      static_cast<void>(brief.overwrite(memory, brief.whole(), stream));
+      brief.resize({range.size() + 1});
+      static_cast<void>(brief.overwrite(memory, brief.whole(), stream));
     }
   }
 

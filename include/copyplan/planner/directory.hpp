@@ -83,6 +83,7 @@ class Directory {
   /// the same schedules, if each was committed before the next was planned.
   void start_recording();
   void stop_recording();  ///< Forgets what was recorded.
+  [[nodiscard]] bool is_recording() const;
   [[nodiscard]] Scenario recording() const;
 
  private:

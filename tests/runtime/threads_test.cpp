@@ -1,0 +1,230 @@
+// What other threads can do while one is blocked in the backend.
+
+#include <future>
+
+#include "runtime/fixture.hpp"
+
+namespace copyplan {
+namespace {
+
+using namespace std::chrono_literals;
+constexpr auto kWatchdog = 30s;  // Passes only if the test would otherwise hang.
+
+/// The mock, with a pause in each call that blocks on a GPU.
+class Pausing final : public Backend {
+ public:
+  enum class At : std::uint8_t { wait, submit, deallocate };
+
+  MockBackend mock;
+  /// Only the thread that made the backend pauses.
+  std::function<void(At)> pause;
+
+  [[nodiscard]] Topology topology() const override { return mock.topology(); }
+  Storage allocate(Memory memory, std::uint64_t bytes) override {
+    return mock.allocate(memory, bytes);
+  }
+  void deallocate(const Storage& storage) noexcept override {
+    reach(At::deallocate);
+    mock.deallocate(storage);
+  }
+  Stream create_stream(Memory memory) override { return mock.create_stream(memory); }
+  void destroy_stream(Stream stream) noexcept override { mock.destroy_stream(stream); }
+  Fence fence(Stream stream) override {
+    return Fence(std::make_shared<Signal>(*this, mock.fence(stream)));
+  }
+  void wait(Stream stream, const Fence& fence) override {
+    mock.wait(stream, static_cast<Signal*>(fence.signal())->inner);
+  }
+
+ private:
+  struct Signal final : Fence::Signal {
+    Signal(Pausing& backend, Fence fence) : owner(backend), inner(std::move(fence)) {}
+    bool ready() override { return is_awaited && inner.ready(); }
+    void wait() override {
+      if (!is_awaited.exchange(true)) owner.reach(At::wait);
+      inner.wait();
+    }
+
+    Pausing& owner;
+    Fence inner;
+    std::atomic<bool> is_awaited = false;
+  };
+
+  void reach(At at) const {
+    if (std::this_thread::get_id() == thread_ && pause) pause(at);
+  }
+  void enqueue(std::span<const Transfer> transfers, Stream stream) override {
+    reach(At::submit);
+    mock.submit(transfers, stream);
+  }
+
+  std::thread::id thread_ = std::this_thread::get_id();
+};
+
+struct Paused {
+  using At = Pausing::At;
+
+  Paused() = default;
+  Paused(const Paused&) = delete;
+  Paused& operator=(const Paused&) = delete;
+  ~Paused() { backend.pause = {}; }
+
+  /// Runs `work` on another thread at the first pause of a kind, and waits for it to end or, if it
+  /// is not to, for long enough that it would have.
+  void at_first(At kind, const std::function<void()>& work, bool ends = true) {
+    backend.pause = [=, this](At at) {
+      if (at != kind || std::exchange(has_paused, true)) return;
+      other = std::async(std::launch::async, work);
+      CHECK((other.wait_for(ends ? kWatchdog : 50ms) == std::future_status::ready) == ends);
+    };
+  }
+  void bump(Range range, Stream on) {
+    const auto part = x.write(gpu(0), range, on);
+    backend.mock.launch(on, [view = part.view(), range] {
+      for (Index i = range.begin; i < range.end; ++i) view[i] += 1000;
+    });
+  }
+  int at(Index index) const { return x.read(host(), {index, index + 1})(index); }
+
+  Pausing backend;
+  Runtime runtime{backend, {.on_lost_results = [](const Error&) {}}};
+  OwnedStream stream{backend, gpu(0)};
+  OwnedStream second{backend, gpu(0)};
+  std::vector<int> data = OnMock::counting(1000);
+  Array<int> x{runtime, data.data(), {1000}};
+  bool has_paused = false;
+  std::future<void> other;
+};
+
+TEST_CASE_FIXTURE(Paused, "a call that blocks holds up no other thread's access") {
+  Array<int> y(runtime, {10});
+  bump({0, 100}, stream);
+  std::vector<int> larger(2000);
+  int pauses = 0;
+  std::vector<std::future<void>> threads;
+  backend.pause = [&](At) {
+    threads.push_back(std::async(
+        std::launch::async, [&, value = ++pauses] { y.overwrite(host(), {0, 1})(0) = value; }));
+    CHECK(threads.back().wait_for(kWatchdog) == std::future_status::ready);
+  };
+
+  SUBCASE("a host access") { CHECK(at(5) == 1005); }
+  SUBCASE("an upload") { static_cast<void>(x.read(gpu(1), {500, 600}, stream)); }
+  SUBCASE("a prefetch") { x.prefetch(gpu(1), {500, 600}, stream); }
+  SUBCASE("a flush") { x.flush(); }
+  SUBCASE("synchronize") { runtime.synchronize(); }
+  SUBCASE("evict") {
+    x.evict(gpu(0));
+    CHECK(runtime.used_bytes(gpu(0)) == 0);
+  }
+  SUBCASE("a lower budget") {
+    runtime.set_budget(gpu(0), 10);
+    CHECK(runtime.used_bytes(gpu(0)) == 0);
+  }
+  SUBCASE("an eviction for an access") {
+    runtime.set_budget(gpu(0), 600);
+    static_cast<void>(x.read(gpu(0), {500, 620}, stream));
+    CHECK(runtime.used_bytes(gpu(0)) == 480);
+  }
+  SUBCASE("an eviction for a buffer") {
+    runtime.set_budget(gpu(0), 600);
+    const Buffer<int> buffer(runtime, gpu(0), 120);
+    CHECK(runtime.used_bytes(gpu(0)) == 480);
+  }
+  SUBCASE("a combination") {
+    static_cast<void>(x.read(gpu(0), {50, 150}, stream));
+    CHECK(runtime.used_bytes(gpu(0)) == 600);
+  }
+  SUBCASE("destruction") {
+    x = Array<int>(runtime, data.data(), {1000});
+    static_cast<void>(at(0));
+    CHECK(data[99] == 1099);
+    x = Array<int>(runtime, data.data(), {1000});
+  }
+
+  backend.pause = {};
+  CHECK(pauses > 0);
+  CHECK(y.read(host(), {0, 1})(0) == pauses);
+  CHECK(at(99) == 1099);
+  CHECK(at(100) == 100);
+}
+
+TEST_CASE_FIXTURE(Paused, "other elements of an array are written while a submission blocks") {
+  at_first(At::submit, [&] {
+    x.overwrite(host(), {100, 101})(100) = -1;
+    bump({200, 300}, second);
+  });
+  bump({0, 100}, stream);
+  other.get();
+  static_cast<void>(x.read(gpu(0), {0, 100}, stream));
+  CHECK(runtime.counters()[{host(), gpu(0)}].bytes == 800);
+  CHECK(at(0) == 1000);
+  CHECK(at(100) == -1);
+  CHECK(at(200) == 1200);
+}
+
+TEST_CASE_FIXTURE(Paused, "the elements and the stream of a blocked submission are waited for") {
+  int expected = 50;
+  SUBCASE("by a write") {
+    at_first(At::submit, [&] { x.overwrite(host(), {50, 51})(50) = expected = -1; }, false);
+  }
+  SUBCASE("by a read") {
+    at_first(At::submit, [&] { static_cast<void>(x.read(gpu(0), {50, 60}, second)); }, false);
+  }
+  SUBCASE("by an eviction") {
+    at_first(At::submit, [&] { x.evict(gpu(0)); }, false);
+  }
+  SUBCASE("by other work on the stream") {
+    at_first(
+        At::submit, [&] { static_cast<void>(x.overwrite(gpu(0), {500, 501}, stream)); }, false);
+  }
+  x.prefetch(gpu(0), {0, 100}, stream);
+  other.get();
+  CHECK(runtime.counters()[{host(), gpu(0)}].bytes == 400);
+  bump({50, 51}, second);
+  CHECK(at(50) == expected + 1000);
+}
+
+TEST_CASE_FIXTURE(Paused, "memory that is being freed is waited for, and not reported as lacking") {
+  runtime.set_budget(gpu(0), 400);
+  bump({0, 100}, stream);
+  at_first(At::deallocate, [&] { bump({500, 600}, second); }, false);
+  x.evict(gpu(0));
+  other.get();
+  CHECK(at(0) == 1000);
+  CHECK(at(500) == 1500);
+}
+
+TEST_CASE_FIXTURE(Paused, "an array is destroyed or resized while another thread evicts it") {
+  runtime.set_budget(gpu(0), 400);
+  std::optional<Array<int>> y(std::in_place, runtime, std::array<Index, 1>{100});
+  static_cast<void>(y->overwrite(gpu(0), {0, 100}, second));
+  SUBCASE("during the wait") {
+    at_first(At::wait, [&] { y.reset(); });
+  }
+  SUBCASE("during the write-back") {
+    at_first(At::submit, [&] { y.reset(); }, false);
+  }
+  SUBCASE("resized") {
+    at_first(At::wait, [&] { y->resize({200}); });
+  }
+  bump({0, 100}, stream);
+  other.get();
+  CHECK(at(0) == 1000);
+}
+
+TEST_CASE_FIXTURE(Paused, "a failure that is found during a submission spoils what it copies") {
+  static_cast<void>(x.read(gpu(0), {0, 100}, stream));
+  {
+    const auto part = x.write(gpu(0), {0, 100}, stream);
+    backend.mock.launch(stream, [] { throw Error(ErrorCode::backend_failure, "a bad kernel"); });
+  }
+  at_first(At::submit, [&] { runtime.synchronize(); });
+  CHECK_REFUSED(backend_failure, "has failed", x.prefetch(gpu(1), {0, 100}, second));
+  CHECK_REFUSED(backend_failure, "a bad kernel", other.get());
+  for (const Holding& holding : x.holdings())
+    CHECK((holding.memory == host() || holding.valid.empty()));
+}
+
+}  // namespace
+}  // namespace copyplan
