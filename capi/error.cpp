@@ -11,6 +11,16 @@ constexpr copyplan_status status_of(ErrorCode code) {
   return static_cast<copyplan_status>(code) + 1;
 }
 static_assert(status_of(ErrorCode::invalid_argument) == COPYPLAN_INVALID_ARGUMENT &&
+              status_of(ErrorCode::uninitialized) == COPYPLAN_UNINITIALIZED &&
+              status_of(ErrorCode::no_route) == COPYPLAN_NO_ROUTE &&
+              status_of(ErrorCode::cap_exceeded) == COPYPLAN_CAP_EXCEEDED &&
+              status_of(ErrorCode::too_large) == COPYPLAN_TOO_LARGE &&
+              status_of(ErrorCode::stale_schedule) == COPYPLAN_STALE_SCHEDULE &&
+              status_of(ErrorCode::sole_holder) == COPYPLAN_SOLE_HOLDER &&
+              status_of(ErrorCode::overlap) == COPYPLAN_OVERLAP &&
+              status_of(ErrorCode::conflict) == COPYPLAN_CONFLICT &&
+              status_of(ErrorCode::out_of_memory) == COPYPLAN_OUT_OF_MEMORY &&
+              status_of(ErrorCode::unsupported) == COPYPLAN_UNSUPPORTED &&
               status_of(ErrorCode::backend_failure) == COPYPLAN_BACKEND_FAILURE);
 
 thread_local copyplan_error last_error{COPYPLAN_OK, "", {}, 0, 0};

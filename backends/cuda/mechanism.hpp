@@ -20,6 +20,7 @@ struct Group {
   bool pageable = false;
   bool straddles = false;  ///< It is pinned, but by several registrations. No engine takes that.
   bool kernel_allowed = true;
+  bool is_streamed = false;  ///< It is in one of a long series of submissions.
 };
 
 inline constexpr std::uint64_t kFewCopies = 4;
@@ -43,8 +44,10 @@ constexpr Mechanism choose(const Group& group) {
   const bool is_over_link = group.route == Route::upload || group.route == Route::download;
   // Each pageable download blocks for a round trip, and each copy within a GPU is a launch.
   const bool calls_are_cheap = group.route == Route::upload || (is_over_link && !group.pageable);
-  const bool is_among_few =
-      group.extent.dims() == 1 && group.company <= (calls_are_cheap ? kFewCopies : 1);
+  // A series of uploads goes half as fast again by the kernel as by a few engine calls each.
+  const bool is_among_few = group.extent.dims() == 1 &&
+                            !(group.is_streamed && group.route == Route::upload) &&
+                            group.company <= (calls_are_cheap ? kFewCopies : 1);
   if (group.pageable) {
     const bool is_small = group.extent.width * group.company <= kDriverStagesBytes;
     return is_over_link && is_among_few && is_small ? Mechanism::engine : Mechanism::ring;

@@ -89,9 +89,7 @@ void Ring::fill(Cursor& cursor, std::uint64_t stop, Slot& slot) {
 }
 
 void Ring::send(Slot& slot, const Queue& queue, bool is_one_of_many) {
-  // A stream of slots goes up half as fast again by the kernel as by a few engine calls each.
-  const bool prefers_kernel = is_one_of_many && slot.unpack.empty();
-  dispatcher_.sorter.sort(slot.transfers, queue.device, false, prefers_kernel ? kFewCopies : 0);
+  dispatcher_.sorter.sort(slot.transfers, queue.device, false, is_one_of_many);
   if (!dispatcher_.sorter.staged.empty()) {
     detail::fail(ErrorCode::backend_failure, "CUDA does not report the ring as pinned");
   }

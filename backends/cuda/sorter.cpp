@@ -101,6 +101,7 @@ void Sorter::add(const Transfer& transfer) {
   if (transfer.is_list() && company_ <= kFewCopies) {
     group.extent.width = std::ranges::max(transfer.blocks, {}, &Block::bytes).bytes;
   }
+  group.is_streamed = is_streamed_;
   group.kernel_allowed =
       !machine_.options().copy_engines_only && (!capturing_ || device == device_);
   if (route == Route::peer) {
@@ -133,15 +134,16 @@ void Sorter::split_directions() {
 }
 
 void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturing,
-                  std::uint64_t others) {
+                  bool is_streamed) {
   device_ = device;
   capturing_ = capturing;
+  is_streamed_ = is_streamed;
   direct.clear();
   staged.clear();
   known_.clear();
   pageable_seen_ = 0;
   any_pageable = false;
-  company_ = others;
+  company_ = 0;
   for (const Transfer& transfer : transfers)
     company_ += std::max<std::size_t>(transfer.blocks.size(), 1);
   for (const Transfer& transfer : transfers) add(transfer);

@@ -46,9 +46,9 @@ class Sorter {
   explicit Sorter(Machine& machine) : machine_(machine) {}
 
   /// `device` is that of the stream. While capturing, all work stays in one lane there.
-  /// `others` counts the copies of the same submission that are sorted apart from these.
+
   void sort(std::span<const Transfer> transfers, int device, bool capturing,
-            std::uint64_t others = 0);
+            bool is_streamed = false);
 
   std::vector<Item> direct;  ///< By lane; those that share a list are together.
   std::vector<const Transfer*> staged;
@@ -70,6 +70,7 @@ class Sorter {
   Machine& machine_;
   int device_ = 0;
   bool capturing_ = false;
+  bool is_streamed_ = false;
   std::uint64_t company_ = 0;
   std::vector<Known> known_;  // For this submission only, so it cannot go stale.
   std::size_t pageable_seen_ = 0;

@@ -80,15 +80,23 @@ void stencil(Report& report, const Machine& machine, Index side, bool is_large) 
               fmt::format("a sweep; by hand on one stream {:.1f} us", plain / 1e3)});
 }
 
-// Neither side's time has the host's own writing of the rows in it.
-void sparse_update(Report& report, const Machine& machine) {
+// Neither side's time has the host's own writing of the rows in it. `choose` lists the rows that
+// change, as ranges of words; with two dimensions, the array is given them as boxes.
+template <std::size_t Rank>
+void sparse_update(Report& report, const Machine& machine, const std::string& name,
+                   const std::string& group, const auto& choose) {
+  if (!report.wants(name)) return;
   constexpr Index kSize = kGiB / sizeof(unsigned);
+  constexpr Index kWidth = examples::kRowLength;
   const Runtime runtime(machine.backend());
   const OwnedStream stream(machine.backend(), gpu(0));
   Buffer<unsigned> pinned(runtime, host(), kSize);
   Buffer<unsigned> plain(runtime, gpu(0), kSize);
   pinned.fill(0);
-  Array<unsigned> table(runtime, pinned.data(), {kSize});
+  std::array<Index, Rank> extents{};
+  extents.fill(kWidth);
+  extents[0] = Rank == 1 ? kSize : kSize / kWidth;
+  Array<unsigned, Rank> table(runtime, pinned.data(), extents);
   std::mt19937_64 random(1);
   const auto upload = [&](Range range) {
     must(cudaMemcpyAsync(plain.data() + range.begin, pinned.data() + range.begin,
@@ -97,23 +105,47 @@ void sparse_update(Report& report, const Machine& machine) {
   const auto [whole, by_row, ours] = race(
       31, [&] { return time_to_completion([&] { upload({0, kSize}); }); },
       [&] {
-        const std::vector<Range> rows = examples::some_rows(kSize / examples::kRowLength, random);
+        const std::vector<Range> rows = choose(kSize / kWidth, random);
         return time_to_completion([&] { std::ranges::for_each(rows, upload); });
       },
       [&] {
-        const std::vector<Range> rows = examples::some_rows(kSize / examples::kRowLength, random);
+        const std::vector<Range> rows = choose(kSize / kWidth, random);
         // They are written beforehand, which nothing else can notice while the GPU is idle.
         for (const Range row : rows)
           std::fill_n(pinned.data() + row.begin, row.size(), static_cast<unsigned>(random()));
-        return time_to_completion(
-            [&] { static_cast<void>(examples::update(table, rows, [](auto) {}, stream)); });
+        if constexpr (Rank == 1) {
+          return time_to_completion(
+              [&] { static_cast<void>(examples::update(table, rows, [](auto) {}, stream)); });
+        } else {
+          std::vector<Box> boxes(rows.size());
+          std::ranges::transform(rows, boxes.begin(), [&](Range row) {
+            return Box({row.begin / kWidth, row.end / kWidth}, {0, kWidth});
+          });
+          return time_to_completion([&] {
+            static_cast<void>(table.overwrite(host(), std::span(boxes)));
+            static_cast<void>(table.read(gpu(0), table.whole(), stream));
+          });
+        }
       });
   const auto on_gpu = table.read(gpu(0), table.whole(), stream);
   std::vector<unsigned> found(kSize);
-  machine.backend().copy({{gpu(0), &on_gpu(0), kGiB}, {host(), found.data(), kGiB}});
+  const unsigned* const first = &std::apply(on_gpu.view(), std::array<Index, Rank>{});
+  machine.backend().copy({{gpu(0), first, kGiB}, {host(), found.data(), kGiB}});
   require(std::memcmp(found.data(), pinned.data(), kGiB) == 0);
-  report.add({"sparse update", "sparse-update", whole < by_row ? "whole table" : "row by row",
-              std::min(whole, by_row), ours});
+  report.add(
+      {name, group, whole < by_row ? "whole table" : "row by row", std::min(whole, by_row), ours});
+}
+
+// Pieces of 4 B to 4 KiB, in no order.
+auto any_pieces(std::size_t count) {
+  return [count](Index rows, std::mt19937_64& random) {
+    std::vector<Range> pieces(count);
+    for (Range& piece : pieces) {
+      piece.begin = random() % (rows * examples::kRowLength - 1024);
+      piece.end = piece.begin + 1 + random() % 1024;
+    }
+    return pieces;
+  };
 }
 
 void block_cache([[maybe_unused]] Report& report, [[maybe_unused]] const Machine& machine) {
@@ -239,7 +271,11 @@ void run(Report& report) {
   stencil<3>(report, machine, 64, false);
   stencil<2>(report, machine, 16384, true);
   stencil<3>(report, machine, 768, true);
-  if (report.wants("sparse update")) sparse_update(report, machine);
+  sparse_update<1>(report, machine, "sparse update", "sparse-update", examples::some_rows);
+  sparse_update<2>(report, machine, "rows of a 2D table", "untuned", examples::some_rows);
+  sparse_update<1>(report, machine, "30 unsorted pieces", "untuned", any_pieces(30));
+  sparse_update<1>(report, machine, "1,000 unsorted pieces", "untuned", any_pieces(1000));
+  sparse_update<1>(report, machine, "30,000 unsorted pieces", "untuned", any_pieces(30'000));
   if (report.wants("block cache")) block_cache(report, machine);
   if (report.wants("out of core")) out_of_core(report, machine);
   if (report.wants("access with no copy")) idle_access(report, machine);

@@ -20,7 +20,7 @@ struct Line : Planned {
   std::uint32_t gpu = add(kGpu0);
 };
 
-TEST_CASE_FIXTURE(Line, "C reads every field of the copies in place") {
+TEST_CASE_FIXTURE(Line, "C reads every field of the copies") {
   constexpr copyplan_range kWindow{15, 600};
   const std::uint32_t part = add(kGpu1, {}, &kWindow);
   CHECK_OK(plan(part, {&kParts[2], 1}));
@@ -32,6 +32,10 @@ TEST_CASE_FIXTURE(Line, "C reads every field of the copies in place") {
   CHECK((planned.bytes == 40 && planned.rounds == 1 && planned.is_flat && planned.optimal));
   CHECK(planned.cost_ns == doctest::Approx(2500.8));
   CHECK(planned.finish_ns == doctest::Approx(2500.8));
+  CHECK(summary().copies == planned.copies);
+  CHECK_OK(plan(gpu, kScattered));
+  REQUIRE(summary().count == 3);
+  CHECK(summary().copies[2].to_offset == 160);
 }
 
 TEST_CASE_FIXTURE(Line, "each option reaches the planner") {

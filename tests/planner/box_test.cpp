@@ -44,6 +44,21 @@ TEST_CASE("a T takes two copies whichever way it points, however large the probl
   }
 }
 
+TEST_CASE("many bands take the fewest copies each, and are listed in order") {
+  Directory directory(Shape({3000, 10}, 1));
+  directory.add_replica({.valid = directory.shape().whole()});
+  directory.add_replica({.memory = gpu(0), .valid = directory.shape().whole()});
+  for (Index row = 0; row < 3000; row += 10) {
+    directory.overwrite(0, Box({row, row + 1}, {0, 10}));
+    directory.overwrite(0, {Box({row + 2, row + 8}, {0, 2}), Box({row + 4, row + 5}, {2, 6})});
+  }
+  const Schedule schedule = directory.plan({1, directory.shape().whole()});
+  CHECK(schedule.size() == 300 * 3);
+  CHECK(schedule.bytes() == 300 * (10 + 12 + 4));
+  CHECK(std::ranges::is_sorted(schedule, {},
+                               [](const Copy& copy) { return copy.range[0].begin / 10; }));
+}
+
 TEST_CASE("long columns stay whole among staggered rows") {
   std::vector<Box> stale;
   for (Index i = 0; i < 40; ++i) {

@@ -88,6 +88,73 @@ TEST_CASE("a request is gathered from several holders, with offsets in each one'
   CHECK(schedule.is_flat());
 }
 
+TEST_CASE("a schedule from one source is a list, and reads like any other") {
+  Directory directory(Shape({100}, 4));
+  directory.add_replica({});
+  const ReplicaId from = directory.add_replica({.window = {10, 90}, .valid = {10, 90}});
+  const ReplicaId to =
+      directory.add_replica({.memory = gpu(0), .window = {20, 100}, .valid = {40, 50}});
+  const Request read{to, {{20, 30}, {30, 70}}};
+  const std::vector<Copy> expected{{from, to, {20, 40}, 40, 0, 80},
+                                   {from, to, {50, 70}, 160, 120, 80}};
+  Schedule schedule = Planner().plan_together(directory, {&read, 1});
+  REQUIRE(schedule.list() != nullptr);
+  CHECK(schedule.list()->ranges == std::vector<Range>{{20, 40}, {50, 70}});
+  CHECK(schedule.bytes() == 160);
+  CHECK(schedule.cost_ns() == doctest::Approx(2 * 2500 + 160 / 50.0));
+  CHECK(schedule.rounds() == 1);
+  CHECK(std::vector(schedule.begin(), schedule.end()) == expected);
+  CHECK(std::ranges::equal(schedule.round(0), expected));
+  CHECK(schedule.round(1).empty());
+  std::vector<Copy> room;
+  CHECK(std::ranges::equal(schedule.as_array(room), expected));
+
+  Schedule own;
+  for (const Copy& copy : expected) own.add(copy);
+  CHECK(own == schedule);
+  directory.commit(schedule);
+  CHECK(directory.valid_boxes(to) == std::vector<Box>{{20, 70}});
+  CHECK(directory.valid_boxes(0).empty());
+
+  schedule.add({from, to, {80, 90}, 280, 240, 40});
+  CHECK(schedule.list() == nullptr);
+  CHECK(schedule.size() == 3);
+  CHECK(schedule[1] == expected[1]);
+}
+
+TEST_CASE("a long list means its union, in any order and however it is passed") {
+  testing::Random random(2);
+  for (int round = 0; round < 200; ++round) {
+    std::vector<Range> ranges = short_ranges(random, 3000, 600);
+    RangeSet expected;
+    for (const Range range : ranges) expected.add(range);
+    if (round % 4 == 1) ranges.assign(expected.begin(), expected.end());
+    if (round % 4 == 2) ranges.push_back({5000, 5000});
+    const std::vector<Box> boxes(ranges.begin(), ranges.end());
+    for (const Ranges& list :
+         {Ranges(ranges), Ranges(std::span(ranges)), Ranges(std::span(boxes))}) {
+      Directory directory(Shape({3000}, 1));
+      directory.add_replica({.valid = {0, 3000}});
+      directory.overwrite(directory.add_replica({}), list);
+      REQUIRE(directory.valid(1) == expected);
+      REQUIRE(directory.stale(0) == expected);
+      CHECK(directory.holds(1, list));
+      CHECK(directory.holds(0, {0, 3000}) == expected.empty());
+    }
+  }
+}
+
+TEST_CASE("a fault at the end of a long, ordered list is refused, and nothing changes") {
+  Directory directory = with_islands(100);
+  std::vector<Range> ranges;
+  for (Index i = 0; i < 100; ++i) ranges.push_back({2 * i, 2 * i + 1});
+  ranges.push_back({200, 202});
+  CHECK_REFUSED(invalid_argument, "[200, 202) lies outside", directory.overwrite(2, ranges));
+  ranges.back() = {201, 200};
+  CHECK_REFUSED(invalid_argument, "ends before it begins", directory.overwrite(2, ranges));
+  CHECK(directory.valid(2).empty());
+}
+
 TEST_CASE("sizes up to 2^63 on the slowest link are exact") {
   constexpr Index kSize = kByteLimit - 1;
   const Shape shape({kSize}, 1);

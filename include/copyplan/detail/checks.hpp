@@ -24,7 +24,10 @@ inline bool is_reversed(const Box& box) {
                                     std::string_view bounds_name) {
   if (box.rank() != bounds.rank()) {
     invalid(what, ' ', box, " has ", box.rank(), box.rank() == 1 ? " dimension" : " dimensions",
-            ", but the array has ", bounds.rank());
+            ", but the array has ", bounds.rank(),
+            box.rank() == 1
+                ? "; bare braces make a list of ranges, and Box{{0, 5}, {0, 9}} makes one box"
+                : "");
   }
   if (is_reversed(box)) invalid(what, ' ', box, " ends before it begins");
   invalid(what, ' ', box, " lies outside ", bounds_name, ", ", bounds);
