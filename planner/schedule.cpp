@@ -39,7 +39,7 @@ void Schedule::add(const Copy& copy, std::span<const std::uint32_t> after) {
     waits_.insert(waits_.end(), after.begin(), after.end());
     wait_ends_.push_back(waits_.size());
   }
-  static_cast<void>(as_array(copies_));
+  static_cast<void>(as_array(copies_));  // Spells out a list.
   list_.ranges.clear();
   copies_.push_back(copy);
   bytes_ += copy.bytes;

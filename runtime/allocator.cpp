@@ -45,56 +45,64 @@ void Allocator::refuse(Memory memory, std::uint64_t bytes, bool by_budget) {
        ", and nothing more can be evicted: ", holders);
 }
 
-Storage Allocator::allocate(Memory memory, std::uint64_t bytes) {
+std::optional<Storage> Allocator::allocate_if_room(Memory memory, std::uint64_t bytes) {
   Account& account = accounts_[memory];
-  if (bytes > account.budget) refuse(memory, bytes, true);
-  while (true) {
-    const bool is_over_budget = account.used > account.budget - bytes;
-    try {
-      if (!is_over_budget) {
-        const Storage storage = core_.backend.allocate(memory, bytes);
-        account.used += bytes;
-        return storage;
-      }
-    } catch (const Error& error) {
-      if (error.code != ErrorCode::out_of_memory) throw;
-    }
-    const std::shared_ptr<Resident> victim = least_recently_used(account.residents);
-    if (!victim) {
-      wait_for_releases(account);
-      refuse(memory, bytes, is_over_budget);
-    }
-    // Freeing would wait for the whole device, and a sweep in tiles wants the same size again.
-    const Storage freed = empty(victim);
-    if (freed.bytes == bytes && account.used <= account.budget) return freed;
-    deallocate(freed);
+  if (bytes > account.budget - account.used) return std::nullopt;
+  try {
+    const Storage storage = core_.backend.allocate(memory, bytes);
+    account.used += bytes;
+    return storage;
+  } catch (const Error& error) {
+    if (error.code != ErrorCode::out_of_memory) throw;
+    return std::nullopt;
   }
 }
 
-// Returns whether others have had a turn. Freeing waits for the whole device.
+// What other threads are freeing may be room enough, so that is waited for first.
+std::shared_ptr<Resident> Allocator::next_victim(const Account& account) {
+  std::shared_ptr<Resident> victim = least_recently_used(account.residents);
+  if (!victim || core_.lock.may_let_go()) {
+    const std::uint64_t begun = account.releases_begun;
+    Lock::restart_if(core_.lock.wait_while([&] { return account.releases_ended < begun; }));
+  }
+  return victim;
+}
+
+Storage Allocator::allocate(Memory memory, std::uint64_t bytes) {
+  const Account& account = accounts_[memory];
+  if (bytes > account.budget) refuse(memory, bytes, true);
+  while (true) {
+    if (const std::optional<Storage> storage = allocate_if_room(memory, bytes)) return *storage;
+    const std::shared_ptr<Resident> victim = next_victim(account);
+    if (!victim) refuse(memory, bytes, bytes > account.budget - account.used);
+    // Freeing would wait for the whole device, and a sweep in tiles wants the same size again.
+    const Storage freed = empty(victim);
+    if (freed.bytes == bytes) return freed;
+    Lock::restart_if(release(freed));
+  }
+}
+
+// Returns whether others have had a turn.
 bool Allocator::release(const Storage& storage) noexcept {
-  Account& account = accounts_.find(storage.memory)->second;
-  ++account.releases;
+  ++account_of(storage).releases_begun;
   const bool is_disturbed = core_.lock.let_go_for([&] { core_.backend.deallocate(storage); });
-  --account.releases;
-  account.used -= storage.bytes;
-  core_.lock.notify();
+  end_release(storage);
   return is_disturbed;
 }
 
-void Allocator::wait_for_releases(const Account& account) {
-  Lock::restart_if(core_.lock.wait_while([&] { return account.releases > 0; }));
+void Allocator::end_release(const Storage& storage) noexcept {
+  ++account_of(storage).releases_ended;
+  disown(storage);
+  core_.lock.notify();
 }
 
 void Allocator::set_budget(Memory memory, std::uint64_t bytes) {
   Account& account = accounts_[memory];
   while (account.used > bytes) {
-    const std::shared_ptr<Resident> victim = least_recently_used(account.residents);
-    if (!victim) {
-      wait_for_releases(account);
+    const std::shared_ptr<Resident> victim = next_victim(account);
+    if (!victim)
       fail(ErrorCode::out_of_memory, account.used, " bytes are in use in ", memory,
            ", more than a budget of ", bytes);
-    }
     evict(victim);
   }
   account.budget = bytes;
@@ -103,7 +111,7 @@ void Allocator::set_budget(Memory memory, std::uint64_t bytes) {
 std::shared_ptr<Resident> Allocator::enrol(ArrayState& array, const Placement& placement,
                                            bool holds_all) {
   const auto resident = std::make_shared<Resident>();
-  *resident = {&array, 0, array.directory.shape(), placement, holds_all, ++clock_, 0, {}, {}};
+  *resident = {&array, 0, array.directory.shape(), placement, holds_all, ++clock_, 0, {}, {}, 0};
   const auto free = static_cast<std::size_t>(std::ranges::find(array.residents, nullptr) -
                                              array.residents.begin());
   array.placements.resize(std::max(array.placements.size(), free + 1));
@@ -118,24 +126,30 @@ std::shared_ptr<Resident> Allocator::enrol(ArrayState& array, const Placement& p
   return array.residents[resident->id] = resident;
 }
 
-std::shared_ptr<Resident> Allocator::make(ArrayState& array, Memory memory, const Box& window) {
-  // One id stays free for the home, which an eviction may need.
-  const auto count = static_cast<std::size_t>(
-      std::ranges::count_if(array.residents, [](const auto& r) { return r != nullptr; }));
-  if (memory != host() && count + (array.home ? 0 : 1) >= kMaxReplicas) {
-    const std::shared_ptr<Resident> victim = least_recently_used(array.residents);
-    if (!victim)
-      fail(ErrorCode::too_large, "\"", array.options.name, "\" has ", count, " replicas in use");
-    evict(victim);
-  }
-  const Layout layout(array.directory.shape(), window);
-  const Storage storage = allocate(memory, layout.bytes());
+// Frees the storage if it fails.
+std::shared_ptr<Resident> Allocator::enrol_new(ArrayState& array, const Placement& placement) {
   try {
-    return enrol(array, {storage, layout}, false);
+    return enrol(array, placement, false);
   } catch (...) {
-    release(storage);
+    release(placement.storage);
     throw;
   }
+}
+
+// One id stays free for the home, which an eviction may need.
+void Allocator::make_room_for_id(ArrayState& array) {
+  const auto count = static_cast<std::size_t>(
+      std::ranges::count_if(array.residents, [](const auto& r) { return r != nullptr; }));
+  if (count + (array.home ? 0 : 1) < kMaxReplicas) return;
+  const std::shared_ptr<Resident> victim = least_recently_used(array.residents);
+  if (!victim)
+    fail(ErrorCode::too_large, "\"", array.options.name, "\" has ", count, " replicas in use");
+  evict(victim);
+}
+
+std::shared_ptr<Resident> Allocator::make(ArrayState& array, Memory memory, const Box& window) {
+  const Layout layout(array.directory.shape(), window);
+  return enrol_new(array, {allocate(memory, layout.bytes()), layout});
 }
 
 const std::shared_ptr<Resident>& Allocator::home(ArrayState& array) {
@@ -163,32 +177,26 @@ std::shared_ptr<Resident> Allocator::combine(ArrayState& array, Memory memory, c
     apart += resident->window().size();
     parts.push_back(resident);
   }
-  const Account& account = accounts_[memory];
+  if (parts.empty()) return nullptr;
   const Layout layout(array.directory.shape(), window);
-  if (parts.empty() || layout.bytes() > account.budget - account.used) return nullptr;
-
-  const std::vector<ResidentPin> pins(parts.begin(), parts.end());
-  try {
-    std::shared_ptr<Resident> whole = make(array, memory, window);
-    whole->parts = std::move(parts);
-    return whole;
-  } catch (const Error& error) {
-    if (error.code != ErrorCode::out_of_memory) throw;
-    return nullptr;
-  }
+  const std::optional<Storage> storage = allocate_if_room(memory, layout.bytes());
+  if (!storage) return nullptr;
+  std::shared_ptr<Resident> whole = enrol_new(array, {*storage, layout});
+  whole->parts = std::move(parts);
+  whole->maker = core_.lock.ticket();
+  return whole;
 }
 
 // A part leaves the list only once it is dealt with, so a call that starts over takes up the rest.
 void Allocator::absorb_parts(const std::shared_ptr<Resident>& whole) {
-  const ResidentPin pin(whole);
   for (; !whole->parts.empty(); whole->parts.pop_back()) {
     const std::shared_ptr<Resident> part = whole->parts.back();
     if (part->array == nullptr || is_in_use(*part)) continue;
-    settle(part);
+    settle_or_restart(part);
     const std::vector<Box> held = part->array->directory.valid_boxes(part->id);
     const Request move{whole->id, std::span(held)};
-    core_.fetch_now({part->array, {&move, 1}});
-    deallocate(drop(part));
+    core_.fetch_now_or_restart({part->array, {&move, 1}});
+    Lock::restart_if(release(drop(part)));
   }
 }
 
@@ -201,36 +209,39 @@ std::shared_ptr<Resident> Allocator::find_or_make(ArrayState& array, Memory memo
     if (is_fresher && resident->memory() == memory && covers(resident->window(), box))
       found = resident;
   }
-  if (!found) found = combine(array, memory, box);
+  if (!found) {
+    make_room_for_id(array);
+    found = combine(array, memory, box);
+  }
   if (!found) found = make(array, memory, box);
   found->last_use = ++clock_;
-  if (!found->parts.empty()) absorb_parts(found);
+  if (found->maker == core_.lock.ticket()) absorb_parts(found);
   return found;
 }
 
 // Afterwards what the directory says of the replica, and of copies made from it, is certain.
-void Allocator::settle(const std::shared_ptr<Resident>& resident) {
+void Allocator::settle_or_restart(const std::shared_ptr<Resident>& resident) {
   const Region all(resident->window());
-  Lock::restart_if(core_.wait_for_submissions(*resident->array, all));
+  Lock::restart_if(core_.submissions.wait_for(*resident->array, all));
   core_.await_or_restart(std::array{Touch{resident, all, true, true}});
 }
 
 // Its elements have other holders, and it is in no work that has not finished.
 // NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's pointer may be cleared here.
 Storage Allocator::drop(std::shared_ptr<Resident> resident) {
-  settle(resident);
+  settle_or_restart(resident);
   ArrayState& array = *resident->array;
   array.directory.drop(resident->id);
   array.residents[resident->id] = nullptr;
   array.placements[resident->id] = {};
-  accounts_.find(resident->memory())->second.residents.erase(resident);
+  account_of(resident->placement.storage).residents.erase(resident);
   resident->array = nullptr;
   return resident->placement.storage;
 }
 
 // Returns its storage, which still counts as used.
 Storage Allocator::empty(std::shared_ptr<Resident> resident) {
-  settle(resident);
+  settle_or_restart(resident);
   ArrayState& array = *resident->array;
   std::vector<Box> only_here;
   array.directory.for_each_cell(resident->window(),
@@ -240,7 +251,7 @@ Storage Allocator::empty(std::shared_ptr<Resident> resident) {
                                 });
   if (!only_here.empty()) {
     const Request save{home(array)->id, std::span(only_here)};
-    core_.fetch_now({&array, {&save, 1}});
+    core_.fetch_now_or_restart({&array, {&save, 1}});
   }
   LinkCounters& link = core_.counters[{resident->memory(), host()}];
   const Storage storage = drop(std::move(resident));
@@ -249,7 +260,7 @@ Storage Allocator::empty(std::shared_ptr<Resident> resident) {
 }
 
 void Allocator::clear(ArrayState& array) noexcept {
-  core_.wait_for_submissions(array, Region(array.directory.shape().whole()));
+  core_.submissions.wait_for(array, Region(array.directory.shape().whole()));
   std::vector<std::shared_ptr<Resident>> residents = std::exchange(array.residents, {});
   array.placements.clear();
   array.home.reset();
@@ -257,21 +268,20 @@ void Allocator::clear(ArrayState& array) noexcept {
   for (const std::shared_ptr<Resident>& resident : residents) {
     resident->array = nullptr;
     if (resident->is_callers) continue;
-    Account& account = accounts_.find(resident->memory())->second;
+    Account& account = account_of(resident->placement.storage);
     account.residents.erase(resident);
-    ++account.releases;
+    ++account.releases_begun;
   }
-  // The caller may free its memory next, so even failed work must have ended.
-  static_cast<void>(core_.lock.let_go_for([&] {
+  core_.lock.let_go_for([&] {
     for (const std::shared_ptr<Resident>& resident : residents) {
+      // The caller may free its memory next, so even failed work must have ended.
       for (const Resident::Pending& pending : resident->pending)
         has_passed_well(pending.mark.fence);
+      if (!resident->is_callers) core_.backend.deallocate(resident->placement.storage);
     }
-  }));
+  });
   for (const std::shared_ptr<Resident>& resident : residents) {
-    if (resident->is_callers) continue;
-    --accounts_.find(resident->memory())->second.releases;
-    release(resident->placement.storage);
+    if (!resident->is_callers) end_release(resident->placement.storage);
   }
 }
 

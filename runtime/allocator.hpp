@@ -20,9 +20,7 @@ class Allocator {
   Storage allocate(Memory memory, std::uint64_t bytes);
 
   /// Takes storage out of the budget without freeing it.
-  void disown(const Storage& storage) noexcept {
-    accounts_.find(storage.memory)->second.used -= storage.bytes;
-  }
+  void disown(const Storage& storage) noexcept { account_of(storage).used -= storage.bytes; }
   void set_budget(Memory memory, std::uint64_t bytes);
   [[nodiscard]] std::uint64_t used(Memory memory) { return accounts_[memory].used; }
 
@@ -35,7 +33,9 @@ class Allocator {
   /// Whether an access relies on it, or on what it holds.
   [[nodiscard]] static bool is_in_use(const Resident& resident);
   /// Writes back what only it holds, and frees it.
-  void evict(std::shared_ptr<Resident> resident) { deallocate(empty(std::move(resident))); }
+  void evict(std::shared_ptr<Resident> resident) {
+    Lock::restart_if(release(empty(std::move(resident))));
+  }
   /// Frees all of an array's replicas, whatever they hold. It lets go of the lock.
   void clear(ArrayState& array) noexcept;
 
@@ -43,20 +43,25 @@ class Allocator {
   struct Account {
     std::uint64_t budget = kNoCap;
     std::uint64_t used = 0;
-    std::size_t releases = 0;  // Those under way. Their bytes still count as used.
+    std::uint64_t releases_begun = 0;  // Bytes count as used until their release has ended.
+    std::uint64_t releases_ended = 0;
     std::set<std::shared_ptr<Resident>> residents;
   };
 
+  Account& account_of(const Storage& storage) { return accounts_.find(storage.memory)->second; }
+  void make_room_for_id(ArrayState& array);
   std::shared_ptr<Resident> make(ArrayState& array, Memory memory, const Box& window);
+  std::shared_ptr<Resident> enrol_new(ArrayState& array, const Placement& placement);
   std::shared_ptr<Resident> enrol(ArrayState& array, const Placement& placement, bool holds_all);
   std::shared_ptr<Resident> combine(ArrayState& array, Memory memory, const Box& box);
   void absorb_parts(const std::shared_ptr<Resident>& whole);
-  void deallocate(const Storage& storage) { Lock::restart_if(release(storage)); }
+  std::optional<Storage> allocate_if_room(Memory memory, std::uint64_t bytes);
+  std::shared_ptr<Resident> next_victim(const Account& account);
   bool release(const Storage& storage) noexcept;
-  void wait_for_releases(const Account& account);
+  void end_release(const Storage& storage) noexcept;
   Storage empty(std::shared_ptr<Resident> resident);
   Storage drop(std::shared_ptr<Resident> resident);
-  void settle(const std::shared_ptr<Resident>& resident);
+  void settle_or_restart(const std::shared_ptr<Resident>& resident);
   static std::shared_ptr<Resident> least_recently_used(const auto& residents);
   [[noreturn]] void refuse(Memory memory, std::uint64_t bytes, bool by_budget);
 

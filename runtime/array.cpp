@@ -16,9 +16,9 @@ void bring_home(ArrayState& array) {
   Core& core = *array.core;
   const Box whole = array.directory.shape().whole();
   if (whole.empty()) return;
-  check_no_conflict(array, Region(whole), false);
+  claim_or_restart(array, Region(whole), false);
   const Request all{core.allocator->home(array)->id, whole};
-  core.fetch_now({&array, {&all, 1}, Uninitialized::skip});
+  core.fetch_now_or_restart({&array, {&all, 1}, Uninitialized::skip});
 }
 
 void flush_array(ArrayState& array) {
@@ -48,7 +48,7 @@ void destroy(ArrayState* state) noexcept {
   const std::unique_ptr<ArrayState> array(state);
   Core& core = *array->core;
   const auto is_over_callers_memory = [&] {
-    const std::lock_guard lock(core.lock);  // Another thread's eviction may be making the home.
+    const auto lock = core.lock.glance();  // Another thread's eviction may be making the home.
     return array->home && array->home->is_callers;
   };
   try {
@@ -100,7 +100,7 @@ void resize_array(ArrayState& array, const Shape& shape, void* data) {
   if (!array.open.empty())
     detail::fail(ErrorCode::conflict, "\"", array.options.name,
                  "\" cannot be resized while an access is open");
-  check_no_conflict(array, Region(array.directory.shape().whole()), true);
+  claim_or_restart(array, Region(array.directory.shape().whole()), true);
 
   ArrayState other(array.core, Directory(shape, core.topology), array.options);
   try {
@@ -135,7 +135,7 @@ ArrayState& UntypedArray::state() const {
 }
 
 Box UntypedArray::whole() const {
-  const std::lock_guard lock(state().core->lock);
+  const auto lock = state().core->lock.glance();
   return state().directory.shape().whole();
 }
 
@@ -146,10 +146,10 @@ Claim UntypedArray::claim(Operation op, Memory memory, const Ranges& ranges) con
 void UntypedArray::prefetch(Memory memory, const Ranges& ranges, Stream stream) {
   ArrayState& array = state();
   array.core->run([&] {
-    array.core->wait_for_submissions(stream);
+    array.core->submissions.wait_for(stream);
     const Region region = region_of(array, ranges);
     if (region.empty()) return;
-    check_no_conflict(array, region, false);
+    claim_or_restart(array, region, false);
     const auto resident = array.core->allocator->find_or_make(array, memory, region.bounds());
     const Request read{resident->id, region.ranges()};
     array.core->fetch(std::array{detail::Reads{&array, {&read, 1}, Uninitialized::skip}}, stream);
@@ -160,7 +160,7 @@ void UntypedArray::discard(const Ranges& ranges) {
   ArrayState& array = state();
   array.core->run([&] {
     const Region region = region_of(array, ranges);
-    check_no_conflict(array, region, true);
+    claim_or_restart(array, region, true);
     std::vector<Box> inside;
     for (const auto& resident : array.residents) {
       if (!resident) continue;

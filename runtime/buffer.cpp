@@ -76,7 +76,7 @@ void* UntypedBuffer::release() {
 std::function<void(void*)> UntypedBuffer::let_go() noexcept {
   for (const Fence& use : std::exchange(uses_, {})) static_cast<void>(detail::has_passed_well(use));
   if (!deleter_) {
-    const std::lock_guard lock(core_->lock);
+    const auto lock = core_->lock.glance();
     core_->allocator->disown(storage_);
   }
   const std::array<Index, kMaxRank> none{};
@@ -128,7 +128,7 @@ void UntypedBuffer::finish(When when) const {
 void UntypedBuffer::submit(std::span<const Transfer> transfers, When when) const {
   core().backend.submit(transfers, when.stream.value_or(Stream()));
   finish(when);
-  const std::lock_guard lock(core_->lock);
+  const auto lock = core_->lock.glance();
   for (const Transfer& transfer : transfers) {
     LinkCounters& link = core_->counters[{transfer.from.memory, transfer.to.memory}];
     ++link.copies;

@@ -26,7 +26,7 @@ void Core::watch(const std::function<void()>& call) {
     call();
   } catch (const std::bad_alloc&) {
     throw;
-  } catch (const std::exception&) {
+  } catch (...) {
     history.recover(open_work);
     throw;
   }
@@ -91,7 +91,7 @@ bool Core::fetch(std::span<const Reads> reads, Stream stream) {
   return (idle != fetchers_.end() ? *idle : fetchers_.emplace_back(*this)).fetch(reads, stream);
 }
 
-void Core::fetch_now(const Reads& reads) {
+void Core::fetch_now_or_restart(const Reads& reads) {
   const Loan stream(*this, *reads.array);
   std::vector<Touch> arrivals;
   for (const Request& request : reads.requests) {
@@ -104,20 +104,6 @@ void Core::fetch_now(const Reads& reads) {
   const bool is_disturbed = fetch({&reads, 1}, stream);
   await_or_restart(arrivals);
   Lock::restart_if(is_disturbed);
-}
-
-bool Core::wait_for_submissions(const ArrayState& array, const Region& region) {
-  return lock.wait_while([&] {
-    return std::ranges::any_of(fetchers_,
-                               [&](const Fetcher& f) { return f.is_submitting(array, region); });
-  });
-}
-
-void Core::wait_for_submissions(Stream stream) {
-  lock.wait_while([&] {
-    return std::ranges::any_of(fetchers_,
-                               [&](const Fetcher& f) { return f.is_submitting_to(stream); });
-  });
 }
 
 }  // namespace copyplan::detail

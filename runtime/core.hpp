@@ -3,7 +3,7 @@
 #include <list>
 
 #include "fetcher.hpp"
-#include "lock.hpp"
+#include "submissions.hpp"
 
 namespace copyplan::detail {
 
@@ -28,24 +28,18 @@ class Core {
   /// Call it while handling the exception by which the runtime loses track.
   void give_up() noexcept { broken_ = std::current_exception(); }
 
-  // Those that return a flag may let go of the lock, and say whether others have had a turn.
-
   /// Queues on a stream, as one submission, the copies that the reads need, after the work that
   /// they conflict with. Submissions of those elements, or to that stream, have been waited for.
+  /// Returns whether others have had a turn since it submitted; before that, it may start over.
   bool fetch(std::span<const Reads> reads, Stream stream);
-  /// The same on a stream of the runtime's, and waits for it. It may start the call over.
-  void fetch_now(const Reads& reads);
-
-  /// Waits while another thread is submitting copies of these elements, in any memory.
-  bool wait_for_submissions(const ArrayState& array, const Region& region);
-  /// The same for a stream, where a fence of ours would take the blame for their failure.
-  void wait_for_submissions(Stream stream);
+  /// The same on a stream of the runtime's, and waits for it.
+  void fetch_now_or_restart(const Reads& reads);
 
   /// Makes a stream wait for the work that the touches conflict with.
   void order(std::span<const Touch> touches, Stream stream);
   /// Waits for that work on the host, and lets go of the lock meanwhile.
   void await(std::span<const Touch> touches);
-  /// The same for a caller with no open access to keep others off. It may start the call over.
+  /// The same for a caller with no open access to keep others off.
   void await_or_restart(std::span<const Touch> touches);
   /// Waits for all work so far.
   void synchronize();
@@ -70,6 +64,7 @@ class Core {
   const RuntimeOptions options;
   const Topology topology;
   Lock lock;
+  Submissions submissions{lock};
   History history{backend};
   std::unique_ptr<class Allocator> allocator;
   std::vector<Work*> open_work;

@@ -8,12 +8,6 @@
 
 namespace copyplan::detail {
 
-bool Fetcher::is_submitting(const ArrayState& array, const Region& region) const {
-  return phase_ == Phase::submitting && std::ranges::any_of(work_.touches, [&](const Touch& touch) {
-           return touch.writes && touch.resident->array == &array && touch.region.overlaps(region);
-         });
-}
-
 void Fetcher::plan(const Reads& reads, Schedule& schedule) {
   ArrayState& array = *reads.array;
   Options& chosen = options_;
@@ -114,11 +108,11 @@ void Fetcher::add_touches(const ArrayState& array, const Schedule& schedule) {
 
 // Returns whether other threads have had a turn. The directories are told last, while the copies
 // already run, so a failure leaves nothing to take back.
-bool Fetcher::submit() {
+bool Fetcher::submit(Stream stream) {
   std::exception_ptr failure;
   const auto try_to_submit = [&] {
     try {
-      bound_.submit(core_.backend, stream_);
+      bound_.submit(core_.backend, stream);
     } catch (...) {
       failure = std::current_exception();
     }
@@ -126,27 +120,31 @@ bool Fetcher::submit() {
   // A recording needs each schedule committed before the next is planned.
   const bool is_recorded = std::ranges::any_of(
       planned(), [](const Planned& p) { return p.array->directory.is_recording(); });
-  core_.open_work.push_back(&work_);
-  phase_ = Phase::submitting;
-  const bool is_disturbed =
-      is_recorded ? (try_to_submit(), false) : core_.lock.let_go_for(try_to_submit);
-  phase_ = Phase::busy;
-  std::erase(core_.open_work, &work_);
-  core_.lock.notify();
+  bool is_disturbed = false;
+  if (is_recorded) {
+    try_to_submit();
+  } else {
+    core_.open_work.push_back(&work_);
+    is_disturbed = core_.submissions.make(work_.touches, stream, try_to_submit);
+    std::erase(core_.open_work, &work_);
+  }
 
+  const bool is_spoilt = work_.has_failed;
   // What was queued before a failure must still be waited for.
   std::span<const Touch> touches;
   try {
-    touches = core_.history.record(std::move(work_.touches), stream_, failure || work_.has_failed);
-    for (const Touch& touch : work_.has_failed ? touches : std::span<const Touch>()) {
-      if (touch.writes) insist([&] { take_spoilt(*touch.resident, touch.region.ranges()); });
+    if (is_spoilt) {
+      for (const Touch& touch : work_.touches) {
+        if (touch.writes) insist([&] { take_spoilt(*touch.resident, touch.region.ranges()); });
+      }
     }
+    touches = core_.history.record(std::move(work_), stream, failure != nullptr);
   } catch (...) {
     core_.give_up();
     throw;
   }
   if (failure) std::rethrow_exception(failure);
-  if (work_.has_failed) fail(ErrorCode::backend_failure, "work that a copy relies on has failed");
+  if (is_spoilt) fail(ErrorCode::backend_failure, "work that a copy relies on has failed");
   commit(touches, is_disturbed);
   return is_disturbed;
 }
@@ -165,10 +163,9 @@ void Fetcher::commit(std::span<const Touch> touches, bool is_disturbed) {
 }
 
 bool Fetcher::fetch(std::span<const Reads> reads, Stream stream) {
-  const auto finish = [](Fetcher* self) { self->phase_ = Phase::idle, self->work_ = {}; };
+  const auto finish = [](Fetcher* self) { self->is_idle_ = true, self->work_ = {}; };
   const std::unique_ptr<Fetcher, decltype(finish)> in_use(this);
-  phase_ = Phase::busy;
-  stream_ = stream;
+  is_idle_ = false;
   planned_ = 0;
   for (const Reads& each : reads) {
     if (!plan_apart(each)) plan(each, next_schedule(*each.array));
@@ -182,8 +179,9 @@ bool Fetcher::fetch(std::span<const Reads> reads, Stream stream) {
     bound_.add(schedule, array->placements);
     add_touches(*array, schedule);
   }
+  core_.submissions.give_way_or_restart(work_.touches, stream);
   core_.order(work_.touches, stream);
-  return submit();
+  return submit(stream);
 }
 
 }  // namespace copyplan::detail

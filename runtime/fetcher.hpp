@@ -14,9 +14,6 @@ struct Reads {
 };
 
 /// Plans and submits the copies that reads need, for one call at a time.
-///
-/// A submission may block, so it is made without the lock. Its copies are then in neither the
-/// history nor the directories, and others must keep off their elements and their stream.
 class Fetcher {
  public:
   explicit Fetcher(Core& core) : core_(core) {}
@@ -24,14 +21,9 @@ class Fetcher {
   /// See `Core::fetch`.
   bool fetch(std::span<const Reads> reads, Stream stream);
 
-  [[nodiscard]] bool is_idle() const { return phase_ == Phase::idle; }
-  [[nodiscard]] bool is_submitting(const ArrayState& array, const Region& region) const;
-  [[nodiscard]] bool is_submitting_to(Stream stream) const {
-    return phase_ == Phase::submitting && stream_.handle() == stream.handle();
-  }
+  [[nodiscard]] bool is_idle() const { return is_idle_; }
 
  private:
-  enum class Phase : std::uint8_t { idle, busy, submitting };
   struct Planned {
     ArrayState* array = nullptr;
     Schedule schedule;
@@ -53,12 +45,11 @@ class Fetcher {
   void plan(const Reads& reads, Schedule& schedule);
   bool plan_apart(const Reads& reads);
   void add_touches(const ArrayState& array, const Schedule& schedule);
-  bool submit();
+  bool submit(Stream stream);
   void commit(std::span<const Touch> touches, bool is_disturbed);
 
   Core& core_;
-  Phase phase_ = Phase::idle;
-  Stream stream_;
+  bool is_idle_ = true;
   Work work_;
 
   Planner planner_;

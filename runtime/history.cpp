@@ -29,7 +29,7 @@ bool has_passed_well(const Fence& fence) {
   try {
     fence.wait();
     return true;
-  } catch (const std::exception&) {
+  } catch (...) {
     return false;
   }
 }
@@ -77,8 +77,9 @@ void History::add_pending(Resident& resident, const Touch& touch, const Mark& ma
   pending.push_back({touch.region, touch.writes, mark});
 }
 
-std::span<const Touch> History::record(std::vector<Touch> touches, Stream stream, bool has_failed) {
-  const Mark mark = insist([&] {
+std::span<const Touch> History::record(Work&& work, Stream stream, bool is_incomplete) {
+  const std::vector<Touch>& touches = work.touches;
+  Mark mark = insist([&] {
     for (const Touch& touch : touches) {
       auto& pending = touch.resident->pending;
       if (!pending.empty() && pending.front().mark.number < oldest()) {
@@ -90,13 +91,15 @@ std::span<const Touch> History::record(std::vector<Touch> touches, Stream stream
     }
     return Mark{next_number_, backend_.stream_id(stream), backend_.fence(stream)};
   });
-  insist([&] { log_.push_back({{}, mark, has_failed}); });
+  // Its failure has been reported, and its fence must not pass that on to the work that mends it.
+  if (work.has_failed) has_passed_well(std::exchange(mark.fence, {}));
+  insist([&] { log_.push_back({{}, mark, work.has_failed || is_incomplete}); });
   ++next_number_;
   for (const Touch& touch : touches) {
     add_pending(*touch.resident, touch, mark);
     if (touch.region.count() >= kManyBoxes) next_tidy_ = 0;
   }
-  return log_.back().touches = std::move(touches);
+  return log_.back().touches = std::move(work.touches);
 }
 
 void History::tidy() {

@@ -25,7 +25,7 @@ class History {
 
   /// Notes work that was just queued. It cannot be taken back, so this tries hard, and throws only
   /// if the order of work is lost. Returns the touches, which stay until the next call.
-  std::span<const Touch> record(std::vector<Touch> touches, Stream stream, bool has_failed = false);
+  std::span<const Touch> record(Work&& work, Stream stream, bool is_incomplete = false);
 
   /// Forgets finished work now and then. Throws if it finds a failure.
   void tidy();

@@ -15,17 +15,19 @@ class Lock {
  public:
   void lock() {
     mutex_.lock();
-    begin_turn();
+    holder_ = {++turns_, true};
   }
   void unlock() { mutex_.unlock(); }
+  /// For a call that changes nothing that others plan by. It does not count as a turn.
+  [[nodiscard]] std::lock_guard<std::mutex> glance() { return std::lock_guard(mutex_); }
 
   /// Holds the lock for a call, as many times as that starts over.
   template <class Call>
   auto run(Call call) {
-    constexpr int kMostRestarts = 64;  // Then it keeps the lock, so that others cannot starve it.
+    constexpr int kMostRestarts = 1000;  // Then it keeps the lock, so that it comes to an end.
+    const std::lock_guard guard(*this);
     for (int restarts = 0;; ++restarts) {
-      const std::lock_guard guard(*this);
-      may_let_go_ = restarts < kMostRestarts;
+      holder_.may_let_go = restarts < kMostRestarts;
       try {
         return call();
       } catch (const Restart&) {  // NOLINT(bugprone-empty-catch)
@@ -38,15 +40,20 @@ class Lock {
     if (is_disturbed) throw Restart();
   }
 
+  /// Names the call that holds the lock. An older call has a lower ticket.
+  [[nodiscard]] std::uint64_t ticket() const { return holder_.ticket; }
+  [[nodiscard]] bool may_let_go() const { return holder_.may_let_go; }
+
   /// Lets go of the lock for work that throws nothing. Returns whether others have had a turn.
   template <class Work>
-  [[nodiscard]] bool let_go_for(Work work) noexcept {
-    if (!may_let_go_) return work(), false;
-    const std::uint64_t own_turn = turns_;
-    unlock();
+  bool let_go_for(Work work) noexcept {
+    const Holder own = holder_;
+    const std::uint64_t turn = turns_;
+    if (own.may_let_go) mutex_.unlock();
     work();
-    lock();
-    return turns_ != own_turn + 1;
+    if (own.may_let_go) mutex_.lock();
+    holder_ = own;
+    return turns_++ != turn;
   }
 
   /// Lets go of it for as long as another thread's work is in the way, and returns whether any was.
@@ -54,28 +61,27 @@ class Lock {
   template <class Test>
   bool wait_while(Test is_in_the_way) {
     if (!is_in_the_way()) return false;
-    const bool may_let_go = may_let_go_;
+    const Holder own = holder_;
     std::unique_lock held(mutex_, std::adopt_lock);
     changed_.wait(held, [&] { return !is_in_the_way(); });
     held.release();
-    begin_turn();
-    may_let_go_ = may_let_go;
+    holder_ = own;
+    ++turns_;
     return true;
   }
   void notify() { changed_.notify_all(); }
 
  private:
-  struct Restart {};  // Not a std::exception, so that no handler of failures sees it.
-
-  void begin_turn() {
-    ++turns_;
-    may_let_go_ = true;
-  }
+  struct Restart {};  // Not a std::exception, so that nothing takes it for a failure.
+  struct Holder {
+    std::uint64_t ticket = 0;
+    bool may_let_go = true;
+  };
 
   std::mutex mutex_;
   std::condition_variable changed_;
   std::uint64_t turns_ = 0;
-  bool may_let_go_ = true;
+  Holder holder_;
 };
 
 }  // namespace copyplan::detail

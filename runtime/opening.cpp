@@ -55,12 +55,12 @@ Region region_of(const ArrayState& array, const Ranges& ranges) {
   return Region(std::move(boxes));
 }
 
-void check_no_conflict(const ArrayState& array, const Region& region, bool writes) {
+void claim_or_restart(const ArrayState& array, const Region& region, bool writes) {
   for (const Touch* other : array.open) {
     if ((writes || other->writes) && region.overlaps(other->region))
       refuse_conflict(array, region, *other);
   }
-  Lock::restart_if(array.core->wait_for_submissions(array, region));
+  Lock::restart_if(array.core->submissions.wait_for(array, region));
 }
 
 Opening::Opening(std::span<Claim> claims, Stream stream)
@@ -74,7 +74,7 @@ Opening::Opening(std::span<Claim> claims, Stream stream)
 
 void Opening::open(std::span<Claim> claims) {
   if (std::ranges::any_of(claims, &Memory::is_gpu, &Claim::memory))
-    core_->wait_for_submissions(stream_);
+    core_->submissions.wait_for(stream_);
   core_->watch([&] { core_->history.tidy(); });
   work_ = {};
   try {
@@ -105,7 +105,7 @@ void Opening::place(std::span<Claim> claims) {
       claim.bounds = Box({}, {}, {});
       continue;
     }
-    check_no_conflict(array, region, writes);
+    claim_or_restart(array, region, writes);
     for (const Touch& other : work_.touches) {
       const bool clashes = other.resident->array == &array && (writes || other.writes);
       if (clashes && region.overlaps(other.region)) refuse_conflict(array, region, other);
@@ -174,12 +174,12 @@ void Opening::record(bool is_abandoned) {
       if (work_.has_failed) take_spoilt(*touch.resident, ranges);
     });
   }
-  if (is_on_stream_) core_->history.record(std::move(work_.touches), stream_, work_.has_failed);
+  if (is_on_stream_) core_->history.record(std::move(work_), stream_);
 }
 
 Opening::~Opening() {
   const std::lock_guard lock(core_->lock);
-  if (is_on_stream_) core_->wait_for_submissions(stream_);
+  if (is_on_stream_) core_->submissions.wait_for(stream_);
   withdraw();
   try {
     record(std::uncaught_exceptions() > exceptions_);

@@ -33,6 +33,6 @@ class Opening {
 Region region_of(const ArrayState& array, const Ranges& ranges);
 /// Throws `conflict` if an open access writes any of the region or, with `writes`, reads it.
 /// Starts the call over if it has had to wait for a submission of those elements.
-void check_no_conflict(const ArrayState& array, const Region& region, bool writes);
+void claim_or_restart(const ArrayState& array, const Region& region, bool writes);
 
 }  // namespace copyplan::detail

@@ -33,9 +33,10 @@ struct Resident {
   Placement placement;
   bool is_callers = false;  ///< Its memory is the caller's.
   std::uint64_t last_use = 0;
-  std::size_t pins = 0;  ///< While it has any, it stays where it is.
+  std::size_t pins = 0;  ///< Accesses to it. While it has any, it stays where it is.
   std::vector<Pending> pending;
   std::vector<std::shared_ptr<Resident>> parts;  ///< Replicas that it has yet to replace.
+  std::uint64_t maker = 0;                       ///< The ticket of the call that is replacing them.
 
   [[nodiscard]] Memory memory() const { return placement.storage.memory; }
   [[nodiscard]] const Box& window() const { return placement.layout.window(); }
@@ -47,21 +48,6 @@ struct Touch {
   Region region;
   bool reads = false;
   bool writes = false;
-};
-
-class ResidentPin {
- public:
-  explicit ResidentPin(std::shared_ptr<Resident> resident) : resident_(std::move(resident)) {
-    ++resident_->pins;
-  }
-  ResidentPin(ResidentPin&&) noexcept = default;
-  ResidentPin& operator=(ResidentPin&&) = delete;
-  ~ResidentPin() {
-    if (resident_) --resident_->pins;
-  }
-
- private:
-  std::shared_ptr<Resident> resident_;
 };
 
 struct ArrayState : std::enable_shared_from_this<ArrayState> {

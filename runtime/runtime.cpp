@@ -18,12 +18,12 @@ void Runtime::set_budget(Memory memory, std::uint64_t bytes) const {
 }
 
 std::uint64_t Runtime::used_bytes(Memory memory) const {
-  const std::lock_guard lock(core_->lock);
+  const auto lock = core_->lock.glance();
   return core_->allocator->used(memory);
 }
 
 std::map<std::pair<Memory, Memory>, LinkCounters> Runtime::counters() const {
-  const std::lock_guard lock(core_->lock);
+  const auto lock = core_->lock.glance();
   return core_->counters;
 }
 

@@ -291,9 +291,10 @@ void BoxSolver<Rank>::solve(std::vector<Piece>& pieces, const Sources& sources,
   const bool is_large = pieces.size() > kFewPieces;
   search_limit_ = is_large ? kNarrowSearch : kWideSearch;
   const auto first_row = [](const Piece& piece) { return piece.box[0].begin; };
-  is_large && !tariff.bridging && std::ranges::is_sorted(pieces, {}, first_row)
-      ? solve_in_bands(pieces)
-      : solve_together(pieces);
+  if (is_large && !tariff.bridging && std::ranges::is_sorted(pieces, {}, first_row)) {
+    return solve_in_bands(pieces);
+  }
+  solve_together(pieces);
 }
 
 template class BoxSolver<2>;

@@ -33,7 +33,7 @@ class Pausing final : public Backend {
     return Fence(std::make_shared<Signal>(*this, mock.fence(stream)));
   }
   void wait(Stream stream, const Fence& fence) override {
-    mock.wait(stream, static_cast<Signal*>(fence.signal())->inner);
+    if (fence.signal() != nullptr) mock.wait(stream, static_cast<Signal*>(fence.signal())->inner);
   }
 
  private:
@@ -224,6 +224,81 @@ TEST_CASE_FIXTURE(Paused, "a failure that is found during a submission spoils wh
   CHECK_REFUSED(backend_failure, "a bad kernel", other.get());
   for (const Holding& holding : x.holdings())
     CHECK((holding.memory == host() || holding.valid.empty()));
+
+  x.overwrite(gpu(1), {0, 100}, stream)(7) = -1;  // The mock's memory is the host's.
+  CHECK(at(7) == -1);
+}
+
+TEST_CASE_FIXTURE(Paused, "a failure that was reported during an access does not outlive it") {
+  {
+    const auto part = x.write(gpu(0), {0, 100}, stream);
+    backend.mock.launch(stream, [] { throw Error(ErrorCode::backend_failure, "a bad kernel"); });
+  }
+  {
+    const auto part = x.write(gpu(0), {0, 100}, second);
+    CHECK_REFUSED(backend_failure, "a bad kernel", runtime.synchronize());
+  }
+  x.overwrite(gpu(0), {0, 100}, stream)(7) = -1;
+  CHECK(at(7) == -1);
+}
+
+TEST_CASE_FIXTURE(Paused, "a kernel may throw anything") {
+  {
+    const auto part = x.write(gpu(0), {0, 100}, stream);
+    backend.mock.launch(stream, [] { throw 42; });  // NOLINT(hicpp-exception-baseclass)
+  }
+  CHECK_THROWS_AS(runtime.synchronize(), int);
+  CHECK_REFUSED(uninitialized, "lost to a failure", at(0));
+}
+
+TEST_CASE_FIXTURE(Paused, "a new submission gives way to a call that waits for an older one") {
+  std::future<void> later;
+  backend.pause = [&](At at) {
+    if (at != At::submit || std::exchange(has_paused, true)) return;
+    other = std::async(std::launch::async, [&] { x.flush(); });
+    // Nothing shows when the flush has begun to wait but that later submissions are held up.
+    for (Index row = 100; row < 1000; row += 10) {
+      later =
+          std::async(std::launch::async, [&, row] { x.prefetch(gpu(1), {row, row + 10}, second); });
+      if (later.wait_for(100ms) == std::future_status::timeout) return;
+      std::this_thread::sleep_for(100ms);
+    }
+    FAIL_CHECK("every submission overtook the flush");
+  };
+  x.prefetch(gpu(0), {0, 100}, stream);
+  other.get();
+  later.get();
+}
+
+TEST_CASE_FIXTURE(Paused, "a combination under way is no open access, and not others' to finish") {
+  runtime.set_budget(gpu(0), 2000);
+  bump({0, 10}, stream);
+  bump({100, 200}, stream);
+  runtime.synchronize();
+  SUBCASE("an eviction") {
+    at_first(At::wait, [&] { x.evict(gpu(0)); });
+  }
+  SUBCASE("a budget") {
+    at_first(At::wait, [&] { runtime.set_budget(gpu(0), 790); });
+  }
+  SUBCASE("a read of another part") {
+    at_first(At::submit, [&] { static_cast<void>(x.read(gpu(0), {0, 10}, second)); });
+  }
+  x.prefetch(gpu(0), {5, 150}, stream);
+  other.get();
+  CHECK(at(0) == 1000);
+  CHECK(at(199) == 1199);
+}
+
+TEST_CASE_FIXTURE(Paused, "nothing is evicted for room that another thread is freeing") {
+  runtime.set_budget(gpu(0), 1200);
+  bump({0, 100}, stream);
+  std::optional<Array<int>> y(std::in_place, runtime, std::array<Index, 1>{200});
+  static_cast<void>(y->overwrite(gpu(0), {0, 200}, stream));
+  at_first(At::deallocate, [&] { bump({500, 600}, second); }, false);
+  y.reset();
+  other.get();
+  CHECK(runtime.counters()[{gpu(0), host()}].evictions == 0);
 }
 
 }  // namespace
