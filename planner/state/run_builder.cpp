@@ -16,8 +16,8 @@ constexpr std::size_t kFill = 36;  // Leaves room to grow before a node must spl
 // Owns the nodes of one level until they have parents.
 class Builder {
  public:
-  explicit Builder(std::pmr::memory_resource* memory)
-      : nodes_(memory), level_(memory), parents_(memory) {}
+  Builder(std::pmr::memory_resource* for_nodes, std::pmr::memory_resource* scratch)
+      : nodes_(for_nodes), level_(scratch), parents_(scratch) {}
   Builder(const Builder&) = delete;
   Builder& operator=(const Builder&) = delete;
   ~Builder() {
@@ -25,25 +25,25 @@ class Builder {
     for (const Run<Node>& part : parents_) nodes_.release(part.value);
   }
 
-  // The place of the latest run. It is the caller's, so that it can stay in a register.
-  using Cursor = Run<Value>*;
+  // The latest run. The caller keeps it, so that it can stay in registers.
+  struct Cursor {
+    Run<Value>* place;
+    Value value;
+  };
 
   /// `unlike` differs from the first value to be pushed.
-  Cursor start(Value unlike) {
-    runs_[0].value = unlike;
-    return runs_.data();
-  }
+  Cursor start(Value unlike) { return {runs_.data(), unlike}; }
 
   [[gnu::always_inline]] void push(Cursor& last, Index end, Value value) {
-    last += last->value != value;
-    *last = {end, value};
-    if (last == &runs_.back()) [[unlikely]] {
-      last = emit_leaf();
+    last.place += std::exchange(last.value, value) != value;
+    *last.place = {end, value};
+    if (last.place == &runs_.back()) [[unlikely]] {
+      last.place = emit_leaf();
     }
   }
 
   Node finish(Cursor last) {
-    emit_all(level_, false, &runs_[1], static_cast<std::size_t>(last - runs_.data()));
+    emit_all(level_, false, &runs_[1], static_cast<std::size_t>(last.place - runs_.data()));
     while (level_.size() > 1) {
       emit_all(parents_, true, level_.data(), level_.size());
       level_.swap(parents_);
@@ -59,10 +59,10 @@ class Builder {
   using Level = std::pmr::vector<Run<Node>>;
 
   // The runs that stay behind keep the last leaf from being too short.
-  [[gnu::noinline]] Cursor emit_leaf() {
+  [[gnu::noinline]] Run<Value>* emit_leaf() {
     emit(level_, false, &runs_[1], kFill);
     std::memcpy(&runs_[1], &runs_[1 + kFill], kBehind * sizeof(runs_[0]));
-    // Leaves mostly come from the allocator side by side.
+    // In an arena, the next leaves follow this one.
     const auto* const leaf = level_.back().value.runs<Value>();
     for (std::size_t run = 0; run < kFill + 4; run += 4) prefetch_past(leaf + run);
     return &runs_[kBehind];
@@ -96,6 +96,7 @@ class Builder {
 bool RunMap::prefers_rebuilding(std::size_t ranges) const {
   constexpr std::size_t kFewestRanges = 16;
   constexpr std::size_t kRunsPerRange = 48;  // Rewriting so many takes as long as one change.
+  if (arena_) return ranges > 0;
   if (root_.axes_below > 0 || ranges < kFewestRanges) return false;
   std::size_t about = root_.size;
   for (const Node* node = &root_; node->is_branch; node = &node->runs<Node>()->value)
@@ -104,8 +105,13 @@ bool RunMap::prefers_rebuilding(std::size_t ranges) const {
 }
 
 void RunMap::rebuild(std::span<const Range> ranges, Value keep, Value add) {
-  Builder builder(memory_);
-  Builder::Cursor cursor = nullptr;
+  constexpr std::size_t kRangesForArena = 512;
+  std::unique_ptr<Arena, DeleteArena> arena;
+  if (ranges.size() >= kRangesForArena) {
+    arena.reset(std::pmr::polymorphic_allocator<>(memory_).new_object<Arena>(memory_));
+  }
+  Builder builder(arena ? arena.get() : memory_, memory_);
+  Builder::Cursor cursor{};
   const Range* next = ranges.data();
   const Range* const stop = next + ranges.size();
   visit_leaves({0, kByteLimit}, [&](const Run<Value>* run, Range part) {
@@ -124,7 +130,9 @@ void RunMap::rebuild(std::span<const Range> ranges, Value keep, Value add) {
     }
     next = range, cursor = last;
   });
-  RunNodes(memory_).destroy(std::exchange(root_, builder.finish(cursor)));
+  const Node old = std::exchange(root_, builder.finish(cursor));
+  if (!arena_) RunNodes(memory_).destroy(old);
+  arena_ = std::move(arena);
   needs_repair_ = false;
 }
 

@@ -190,17 +190,19 @@ RunMap::RunMap(std::size_t rank, std::pmr::memory_resource* memory)
 RunMap::RunMap(RunMap&& other) noexcept
     : root_(std::exchange(other.root_, {})),
       memory_(other.memory_),
+      arena_(std::move(other.arena_)),
       needs_repair_(other.needs_repair_) {}
 
 RunMap& RunMap::operator=(RunMap&& other) noexcept {
   std::swap(root_, other.root_);
   std::swap(memory_, other.memory_);
+  std::swap(arena_, other.arena_);
   std::swap(needs_repair_, other.needs_repair_);
   return *this;
 }
 
 RunMap::~RunMap() {
-  if (root_.data != nullptr) RunNodes(memory_).destroy(root_);
+  if (root_.data != nullptr && !arena_) RunNodes(memory_).destroy(root_);
 }
 
 void RunMap::repair() {
@@ -209,6 +211,7 @@ void RunMap::repair() {
 }
 
 void RunMap::cut_axes(const Box& box, std::size_t axes) {
+  leave_arena();
   if (needs_repair_) repair();
   try {
     Pass(memory_, box, needs_repair_).cut(root_, 0, axes);
@@ -224,18 +227,21 @@ void RunMap::prepare(const Box& box) {
 }
 
 void RunMap::update(const Box& box, Value keep, Value add) {
+  if (arena_) return rebuild({&box[0], 1}, keep, add);
   prepare(box);
   Pass pass(memory_, box, needs_repair_);
   apply(pass, root_, [=](Value value) { return (value & keep) | add; });
 }
 
 void RunMap::transform(const Box& box, const std::function<Value(Value)>& change) {
+  leave_arena();
   prepare(box);
   Pass pass(memory_, box, needs_repair_);
   apply(pass, root_, std::cref(change));
 }
 
 void RunMap::tidy(const Box& box) noexcept {
+  if (arena_) return;  // The first cut has failed.
   Pass pass(memory_, box, needs_repair_);
   apply(pass, root_, std::identity{});
 }

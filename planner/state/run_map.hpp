@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <functional>
+#include <memory>
 #include <memory_resource>
 #include <span>
 
@@ -99,6 +100,9 @@ class RunMap {
   void assign(const Box& box, Value value) { update(box, 0, value); }
 
   /// The same for many ascending, disjoint ranges of a map of one dimension, by building it anew.
+  /// After very many, its nodes lie side by side in an arena, which is several times faster to
+  /// make, read and free than a node at a time from a heap in use. The next change moves them out
+  /// again.
   void rebuild(std::span<const Range> ranges, Value keep, Value add);
   /// Whether that is faster than changing so many ranges one by one.
   [[nodiscard]] bool prefers_rebuilding(std::size_t ranges) const;
@@ -199,13 +203,24 @@ class RunMap {
     }
   }
 
+  using Arena = std::pmr::monotonic_buffer_resource;
+  struct DeleteArena {
+    void operator()(Arena* arena) const {
+      std::pmr::polymorphic_allocator<>(arena->upstream_resource()).delete_object(arena);
+    }
+  };
+
+  void leave_arena() {
+    if (arena_) rebuild({}, 0, 0);
+  }
   void cut_axes(const Box& box, std::size_t axes);
   void prepare(const Box& box);
   void repair();
 
   Node root_;
   std::pmr::memory_resource* memory_;
-  bool needs_repair_ = false;  // Memory ran out while nodes were being resized.
+  std::unique_ptr<Arena, DeleteArena> arena_;  // Has all of the nodes, which then never change.
+  bool needs_repair_ = false;                  // Memory ran out while nodes were being resized.
 };
 
 }  // namespace copyplan::detail

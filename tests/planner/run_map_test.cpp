@@ -96,6 +96,41 @@ TEST_CASE("slabs merge when they hold the same, however their trees are shaped")
   CHECK(count_cells(map, shape) == 4000);
 }
 
+TEST_CASE("after a change of very many ranges, any other change is made whole or not at all") {
+  constexpr Index kSize = 3000;
+  std::vector<Range> comb;
+  RangeSet teeth;
+  for (Index i = 0; i < kSize; i += 3) comb.push_back({i, i + 1}), teeth.add(comb.back());
+  const RangeSet middle(Range{100, 2000});
+  for (const ReplicaId replicas : {2U, 70U}) {
+    for (const bool is_list : {false, true}) {
+      bool has_struck = true;
+      for (std::uint64_t successes = 0; has_struck; ++successes) {
+        const std::int64_t before = allocations::live_bytes();
+        {
+          Directory directory(Shape({kSize}, 1));
+          directory.add_replica({.valid = {0, kSize}});
+          for (ReplicaId id = 1; id < replicas; ++id) directory.add_replica({});
+          directory.overwrite(1, comb);
+          const Ranges ranges = is_list ? Ranges{{100, 900}, {900, 2000}} : Ranges(100, 2000);
+          bool is_made = false;
+          try {
+            const allocations::Failure failure(successes);
+            directory.mark_valid(1, ranges);
+            is_made = true;
+            has_struck = failure.has_struck();
+          } catch (const std::bad_alloc&) {
+            has_struck = true;
+          }
+          REQUIRE(directory.valid(1) == (is_made ? teeth + middle : teeth));
+          REQUIRE(directory.stale(0) == teeth);
+        }
+        REQUIRE(allocations::live_bytes() == before);
+      }
+    }
+  }
+}
+
 TEST_CASE("a directory takes at most 40 bytes a run, and gives them back") {
   constexpr Index kRuns = 100'000;
   Directory directory(Shape({kRuns}, 1));
@@ -116,6 +151,15 @@ TEST_CASE("a directory takes at most 40 bytes a run, and gives them back") {
     for (Index i = 0; i < kRuns / length; ++i) {
       const Index begin = random.below(kRuns - length);
       directory.overwrite(static_cast<ReplicaId>(random.below(64)), {begin, begin + length});
+    }
+    CHECK(bytes_a_run() < 40);
+  }
+  directory.overwrite(63, {0, kRuns});
+  for (Index count = 600; count < kRuns / 2; count += count / 8) {
+    {
+      std::vector<Range> comb(count);
+      for (Index i = 0; i < count; ++i) comb[i] = {2 * i, 2 * i + 1};
+      directory.overwrite(0, std::span(comb));
     }
     CHECK(bytes_a_run() < 40);
   }
