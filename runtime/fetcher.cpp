@@ -46,8 +46,11 @@ void Fetcher::plan(const Reads& reads, Schedule& schedule) {
 
 Schedule& Fetcher::next_schedule(ArrayState& array) {
   if (planned_ == schedules_.size()) schedules_.emplace_back();
-  schedules_[planned_].array = &array;
-  return schedules_[planned_++].schedule;
+  Planned& next = schedules_[planned_];
+  next.array = &array;
+  if (next.schedule.use_count() != 1) next.schedule = std::make_shared<Schedule>();
+  ++planned_;
+  return *next.schedule;
 }
 
 // Small reads gain less from feeding each other than planning them together takes. They can share a
@@ -72,7 +75,9 @@ bool Fetcher::plan_apart(const Reads& reads) {
 }
 
 // One region for each pair of replicas serves both ends.
-void Fetcher::add_touches(const ArrayState& array, const Schedule& schedule) {
+void Fetcher::add_touches(const Planned& planned) {
+  const ArrayState& array = *planned.array;
+  const Schedule& schedule = *planned.schedule;
   const auto add = [&](const Copy& like, const Region& region, std::uint64_t bytes) {
     const auto& from = array.residents[like.from];
     const auto& to = array.residents[like.to];
@@ -81,7 +86,7 @@ void Fetcher::add_touches(const ArrayState& array, const Schedule& schedule) {
     work_.touches.push_back({to, region, false, true});
   };
   if (const CopyList* list = schedule.list()) {
-    return add(schedule[0], Region(list->ranges), schedule.bytes());
+    return add(schedule[0], Region(list->ranges, planned.schedule), schedule.bytes());
   }
   order_.clear();
   for (const Copy& copy : schedule)
@@ -152,7 +157,7 @@ bool Fetcher::submit(Stream stream) {
 void Fetcher::commit(std::span<const Touch> touches, bool is_disturbed) {
   for (const auto& [link, copies, bytes] : traffic_) link->copies += copies, link->bytes += bytes;
   if (!is_disturbed) {
-    for (const auto& [array, schedule] : planned()) array->directory.commit(schedule);
+    for (const auto& [array, schedule] : planned()) array->directory.commit(*schedule);
     return;
   }
   // A write to other elements has made the schedules stale, but not what they have copied.
@@ -170,14 +175,14 @@ bool Fetcher::fetch(std::span<const Reads> reads, Stream stream) {
   for (const Reads& each : reads) {
     if (!plan_apart(each)) plan(each, next_schedule(*each.array));
   }
-  if (std::ranges::all_of(planned(), [](const Planned& p) { return p.schedule.empty(); }))
+  if (std::ranges::all_of(planned(), [](const Planned& p) { return p.schedule->empty(); }))
     return false;
   work_.touches.reserve(8 * planned_);
   bound_.clear();
   traffic_.clear();
-  for (const auto& [array, schedule] : planned()) {
-    bound_.add(schedule, array->placements);
-    add_touches(*array, schedule);
+  for (const Planned& each : planned()) {
+    bound_.add(*each.schedule, each.array->placements);
+    add_touches(each);
   }
   core_.submissions.give_way_or_restart(work_.touches, stream);
   core_.order(work_.touches, stream);

@@ -26,7 +26,7 @@ class Fetcher {
  private:
   struct Planned {
     ArrayState* array = nullptr;
-    Schedule schedule;
+    std::shared_ptr<Schedule> schedule;  // A region may keep it, for its list.
   };
   struct Ends {
     std::size_t key;  // Source and destination.
@@ -44,7 +44,7 @@ class Fetcher {
   Schedule& next_schedule(ArrayState& array);
   void plan(const Reads& reads, Schedule& schedule);
   bool plan_apart(const Reads& reads);
-  void add_touches(const ArrayState& array, const Schedule& schedule);
+  void add_touches(const Planned& planned);
   bool submit(Stream stream);
   void commit(std::span<const Touch> touches, bool is_disturbed);
 

@@ -44,8 +44,12 @@ Region region_of(const ArrayState& array, const Ranges& ranges) {
     return region;
   }
   if (whole.rank() == 1) {
-    Line room(std::pmr::new_delete_resource());
-    return Region(line_of(ranges, whole, name, room));
+    // The copy is checked and not the list, so that the misses of reading and writing overlap.
+    const auto line =
+        std::make_shared<std::vector<Range>>(ranges.as_array().begin(), ranges.as_array().end());
+    if (!line->empty() && is_line(*line, whole[0])) return {*line, line};
+    const auto room = std::make_shared<Line>(std::pmr::new_delete_resource());
+    return {line_of(ranges, whole, name, *room), room};
   }
   std::vector<Box> boxes;
   boxes.reserve(ranges.size_hint());

@@ -38,23 +38,22 @@ Region::Region(std::vector<Box> boxes) {
   for (const Box& box : boxes) bounds_ = hull(bounds_, box);
   const auto begin = [](const Box& box) { return box[0].begin; };
   if (!std::ranges::is_sorted(boxes, {}, begin)) std::ranges::sort(boxes, {}, begin);
-  parts_ = std::make_shared<const Parts>(std::move(boxes));
+  const auto owner = std::make_shared<const std::vector<Box>>(std::move(boxes));
+  parts_ = {owner, owner->data()};
+  count_ = owner->size();
 }
 
-Region::Region(std::span<const Range> line) {
+Region::Region(std::span<const Range> line, std::shared_ptr<const void> owner)
+    : count_(line.size()), is_line_(true) {
   if (!line.empty()) bounds_ = hull(line.front(), line.back());
-  if (line.size() > 1)
-    parts_ = std::make_shared<const Parts>(std::vector(line.begin(), line.end()));
+  if (line.size() > 1) parts_ = {std::move(owner), line.data()};
 }
 
 template <class See>
 auto Region::with_parts(See see) const {
-  if (!parts_) return see(std::span(&bounds_, empty() ? 0 : 1));
-  return std::visit([&](const auto& parts) { return see(std::span(parts)); }, *parts_);
-}
-
-std::size_t Region::count() const {
-  return with_parts([](auto parts) { return parts.size(); });
+  if (!parts_) return see(std::span(&bounds_, count()));
+  if (is_line_) return see(std::span(static_cast<const Range*>(parts_.get()), count_));
+  return see(std::span(static_cast<const Box*>(parts_.get()), count_));
 }
 
 Ranges Region::ranges() const {

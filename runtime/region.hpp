@@ -2,7 +2,6 @@
 
 #include <memory>
 #include <span>
-#include <variant>
 #include <vector>
 
 #include "copyplan/planner/ranges.hpp"
@@ -17,13 +16,13 @@ class Region {
   explicit Region(const Box& box) : bounds_(box) {}
   /// None of the boxes is empty.
   explicit Region(std::vector<Box> boxes);
-  /// The ranges ascend, and none is empty.
-  explicit Region(std::span<const Range> line);
+  /// The ranges ascend, and none is empty. They last as long as `owner`.
+  Region(std::span<const Range> line, std::shared_ptr<const void> owner);
 
   [[nodiscard]] bool empty() const { return bounds_.empty(); }
   [[nodiscard]] const Box& bounds() const { return bounds_; }
   /// How many boxes it has.
-  [[nodiscard]] std::size_t count() const;
+  [[nodiscard]] std::size_t count() const { return parts_ ? count_ : empty() ? 0 : 1; }
   /// Its boxes, borrowed.
   [[nodiscard]] Ranges ranges() const;
 
@@ -37,14 +36,14 @@ class Region {
   }
 
  private:
-  using Parts = std::variant<std::vector<Range>, std::vector<Box>>;
-
   template <class See>
   auto with_parts(See see) const;
   [[nodiscard]] bool parts_overlap(const Region& other) const;
 
   Box bounds_{0, 0};
-  std::shared_ptr<const Parts> parts_;  // By their beginnings along the first axis.
+  std::shared_ptr<const void> parts_;  // Ranges or boxes, by their beginnings along the first axis.
+  std::size_t count_ = 0;
+  bool is_line_ = false;
 };
 
 }  // namespace copyplan::detail

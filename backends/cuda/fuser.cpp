@@ -34,6 +34,18 @@ Job rows_job(Job::Kind kind, std::uint64_t width, std::uint64_t rows, std::size_
   return job;
 }
 
+std::size_t size_class_of(std::uint64_t bytes) {
+  return std::size_t{bytes > kClassBytes[0]} + std::size_t{bytes > kClassBytes[1]};
+}
+
+Job ragged_job(std::size_t size_class, std::size_t items) {
+  Job job{};
+  job.kind = Job::ragged;
+  job.items = items;
+  job.lane_shift = kClassLaneShift[size_class];
+  return job;
+}
+
 }  // namespace
 
 void Fuser::begin(Sink& sink, bool inline_only) {
@@ -150,11 +162,23 @@ bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> end
 void Fuser::add_ragged_table(std::size_t size_class, std::span<const Ends> ends) {
   const std::size_t count = std::exchange(ragged_counts_[size_class], 0);
   if (count == 0) return;
-  Job job{};
-  job.kind = Job::ragged;
-  job.items = count;
-  job.lane_shift = kClassLaneShift[size_class];
-  add_table(job, std::as_bytes(std::span(ragged_[size_class]).first(count)), ends);
+  add_table(ragged_job(size_class, count),
+            std::as_bytes(std::span(ragged_[size_class]).first(count)), ends);
+}
+
+// Blocks of one size class are a table as they stand. Returns those after the last such table.
+std::span<const Block> Fuser::add_alike(std::span<const Block> blocks, std::span<const Ends> ends) {
+  const std::size_t size_class = size_class_of(blocks.front().bytes);
+  const std::uint64_t least = size_class == 0 ? 1 : kClassBytes[size_class - 1] + 1;
+  const std::uint64_t spread = kClassBytes[size_class] - least;
+  const auto is_alike = [=](const Block& block) { return block.bytes - least <= spread; };
+  for (const std::size_t count = kClassEntries[size_class];
+       blocks.size() >= count && std::ranges::all_of(blocks.first(count), is_alike);
+       blocks = blocks.subspan(count)) {
+    add_table(ragged_job(size_class, count), std::as_bytes(blocks.first(count)), ends);
+    flush();
+  }
+  return blocks;
 }
 
 void Fuser::add_ragged(std::span<const Block> blocks, std::span<const Ends> ends,
@@ -163,8 +187,7 @@ void Fuser::add_ragged(std::span<const Block> blocks, std::span<const Ends> ends
   if (inline_only_) most.fill(kInlineTableWords / 3);
   for (std::size_t i = 0; i < ragged_.size(); ++i) ragged_[i].resize(kClassEntries[i]);
   const auto push = [&](Block item) {
-    const std::size_t size_class =
-        std::size_t{item.bytes > kClassBytes[0]} + std::size_t{item.bytes > kClassBytes[1]};
+    const std::size_t size_class = size_class_of(item.bytes);
     const std::size_t count = ragged_counts_[size_class] + 1;
     ragged_[size_class][count - 1] = item;
     ragged_counts_[size_class] = count;
@@ -173,6 +196,7 @@ void Fuser::add_ragged(std::span<const Block> blocks, std::span<const Ends> ends
       flush();
     }
   };
+  if (!inline_only_ && too_long > kItemBytes) blocks = add_alike(blocks, ends);
   for (Block block : blocks) {
     if (block.bytes >= too_long) {
       sink_->pass_on(block);

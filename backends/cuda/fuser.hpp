@@ -42,6 +42,7 @@ class Fuser {
                    std::uint64_t too_long);
   void add_ragged(std::span<const Block> blocks, std::span<const Ends> ends,
                   std::uint64_t too_long);
+  std::span<const Block> add_alike(std::span<const Block> blocks, std::span<const Ends> ends);
   void add_ragged_table(std::size_t size_class, std::span<const Ends> ends);
   void add_table(Job job, std::span<const std::byte> table, std::span<const Ends> ends);
   void add_job(Job job, Ends ends);

@@ -28,67 +28,71 @@ class Builder {
   // The latest run. The caller keeps it, so that it can stay in registers.
   struct Cursor {
     Run<Value>* place;
+    Run<Value>* stop;  // The first spare place of the leaf.
     Value value;
   };
 
-  /// `unlike` differs from the first value to be pushed.
-  Cursor start(Value unlike) { return {runs_.data(), unlike}; }
+  Cursor start(Value first) {
+    Run<Value>* const runs = add_leaf();
+    return {runs, runs + kFill, first};
+  }
 
   [[gnu::always_inline]] void push(Cursor& last, Index end, Value value) {
     last.place += std::exchange(last.value, value) != value;
-    *last.place = {end, value};
-    if (last.place == &runs_.back()) [[unlikely]] {
-      last.place = emit_leaf();
+    if (last.place == last.stop) [[unlikely]] {
+      last.place = add_leaf();
+      last.stop = last.place + kFill;
     }
+    *last.place = {end, value};
   }
 
-  Node finish(Cursor last) {
-    emit_all(level_, false, &runs_[1], static_cast<std::size_t>(last.place - runs_.data()));
-    while (level_.size() > 1) {
-      emit_all(parents_, true, level_.data(), level_.size());
-      level_.swap(parents_);
-      parents_.clear();
-    }
+  Node finish(const Cursor& last) {
+    Node& leaf = level_.back().value;
+    leaf.size = static_cast<std::uint16_t>(last.place + 1 - leaf.runs<Value>());
+    nodes_.settle_root(leaf);  // It may be short, until a change fuses it with its neighbour.
+    level_.back().end = kByteLimit;
+    while (level_.size() > 1) add_parents();
     const Node root = level_.front().value;
     level_.clear();
     return root;
   }
 
  private:
-  static constexpr std::size_t kBehind = RunNodes::kMinRuns + 1;
   using Level = std::pmr::vector<Run<Node>>;
 
-  // The runs that stay behind keep the last leaf from being too short.
-  [[gnu::noinline]] Run<Value>* emit_leaf() {
-    emit(level_, false, &runs_[1], kFill);
-    std::memcpy(&runs_[1], &runs_[1 + kFill], kBehind * sizeof(runs_[0]));
-    // In an arena, the next leaves follow this one.
-    const auto* const leaf = level_.back().value.runs<Value>();
-    for (std::size_t run = 0; run < kFill + 4; run += 4) prefetch_past(leaf + run);
-    return &runs_[kBehind];
-  }
-
-  template <class Held>
-  void emit(Level& level, bool is_branch, const Run<Held>* runs, std::size_t count) {
+  Node& add_node(Level& level, bool is_branch, std::size_t size) {
     if (level.size() == level.capacity()) level.reserve(2 * level.size() + 8);
-    Node node = nodes_.allocate({nullptr, 0, 0, 0, is_branch, 0}, count);
-    node.size = static_cast<std::uint16_t>(count);
-    std::memcpy(node.data, runs, count * sizeof(*runs));
-    level.push_back({runs[count - 1].end, node});
+    Node& node =
+        level.emplace_back(Run<Node>{0, nodes_.allocate({nullptr, 0, 0, 0, is_branch, 0}, size)})
+            .value;
+    node.size = static_cast<std::uint16_t>(size);
+    return node;
   }
 
-  template <class Held>
-  void emit_all(Level& level, bool is_branch, const Run<Held>* runs, std::size_t count) {
-    const std::size_t parts = (count + kFill - 1) / kFill;
-    for (std::size_t i = 0; i < parts; ++i) {
-      emit(level, is_branch, runs + count * i / parts, count * (i + 1) / parts - count * i / parts);
+  [[gnu::noinline]] Run<Value>* add_leaf() {
+    if (!level_.empty()) level_.back().end = level_.back().value.runs<Value>()[kFill - 1].end;
+    Run<Value>* const runs = add_node(level_, false, kFill).runs<Value>();
+    // In an arena, the next leaves follow this one.
+    for (std::size_t run = 0; run <= kFill; run += 4) prefetch_past(runs + run);
+    return runs;
+  }
+
+  void add_parents() {
+    const std::size_t count = (level_.size() + kFill - 1) / kFill;
+    for (std::size_t i = 0; i < count; ++i) {
+      const std::size_t first = level_.size() * i / count;
+      const std::size_t stop = level_.size() * (i + 1) / count;
+      std::memcpy(add_node(parents_, true, stop - first).data, &level_[first],
+                  (stop - first) * sizeof(Run<Node>));
+      parents_.back().end = level_[stop - 1].end;
     }
+    level_.swap(parents_);
+    parents_.clear();
   }
 
   RunNodes nodes_;
   Level level_;
   Level parents_;
-  std::array<Run<Value>, 1 + kFill + kBehind> runs_{};  // From index 1.
 };
 
 }  // namespace
@@ -115,18 +119,27 @@ void RunMap::rebuild(std::span<const Range> ranges, Value keep, Value add) {
   const Range* next = ranges.data();
   const Range* const stop = next + ranges.size();
   visit_leaves({0, kByteLimit}, [&](const Run<Value>* run, Range part) {
+    const auto changed = [keep, add](Value old) { return (old & keep) | add; };
     const Range* range = next;
+    if (part.begin == 0) {
+      cursor = builder.start(range != stop && range->begin == 0 ? changed(run->value) : run->value);
+    }
     Builder::Cursor last = cursor;
-    for (Index at = part.begin; at < part.end; at = run++->end) {
-      const auto [end, old] = *run;
-      const Value changed = (old & keep) | add;
-      if (at == 0) last = builder.start(range != stop && range->begin == 0 ? ~changed : ~old);
-      for (; range != stop && range->begin < end; ++range) {
-        if (at < range->begin) builder.push(last, range->begin, old);
-        builder.push(last, at = std::min(range->end, end), changed);
-        if (range->end > end) break;
+    if (range != stop && range->begin <= part.begin && part.end < range->end) {  // The whole leaf.
+      do builder.push(last, run->end, changed(run->value));
+      while (run++->end < part.end);
+    } else {
+      for (Index at = part.begin; at < part.end; at = run++->end) {
+        const auto [end, old] = *run;
+        const Value inside = changed(old);
+        for (; range != stop && range->begin < end; ++range) {
+          const auto [from, to] = *range;
+          if (at < from) builder.push(last, from, old);
+          builder.push(last, at = std::min(to, end), inside);
+          if (to > end) break;
+        }
+        if (at < end) builder.push(last, end, old);
       }
-      if (at < end) builder.push(last, end, old);
     }
     next = range, cursor = last;
   });
