@@ -57,6 +57,9 @@ class BoxList {
 
   /// Borrows this object.
   [[nodiscard]] Ranges ranges() const {
+    static_assert(sizeof(copyplan_range) == sizeof(Range) &&
+                  offsetof(copyplan_range, end) == offsetof(Range, end));
+    if (count_ > 1 && rank_ == 1) return std::span(reinterpret_cast<const Range*>(axes_), count_);
     if (count_ > 1) return std::cref(*this);
     return count_ == 1 ? Ranges(*begin()) : Ranges();
   }

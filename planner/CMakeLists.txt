@@ -30,3 +30,6 @@ copyplan_library(planner
   topology.cpp
   verify.cpp)
 target_link_libraries(copyplan_planner PUBLIC Boost::headers)
+# Or where the linker happens to put the code changes the time of a small step by a tenth.
+target_compile_options(copyplan_planner PRIVATE
+  $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-falign-functions=64>)

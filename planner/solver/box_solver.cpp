@@ -267,11 +267,12 @@ void BoxSolver<Rank>::solve_together(std::vector<Piece>& pieces) {
 // Without bridging no copy crosses an empty slab, so the bands between such slabs are problems of
 // their own. The pieces ascend along the slowest axis.
 template <std::size_t Rank>
-void BoxSolver<Rank>::solve_in_bands(std::span<const Piece> pieces) {
+void BoxSolver<Rank>::solve_in_bands(std::vector<Piece>& pieces) {
   for (auto first = pieces.begin(), last = first; first != pieces.end(); first = last) {
     for (Index end = first->box[0].end; last != pieces.end() && last->box[0].begin <= end; ++last) {
       end = std::max(end, last->box[0].end);
     }
+    if (first == pieces.begin() && last == pieces.end()) return solve_together(pieces);
     if (last - first == 1) {
       copy_whole(*first);
     } else {

@@ -27,7 +27,7 @@ class BoxSolver {
   [[nodiscard]] bool is_near_floor(std::span<const Move> moves) const;
   void copy_whole(const Piece& piece);
   void keep_cheaper(std::size_t first, std::size_t second);
-  void solve_in_bands(std::span<const Piece> pieces);
+  void solve_in_bands(std::vector<Piece>& pieces);
   void solve_together(std::vector<Piece>& pieces);
   bool solve_small(std::span<const Piece> pieces, Holders background);
   void solve_by_joining(std::span<const Piece> pieces, bool fastest_first);
