@@ -32,4 +32,4 @@ copyplan_library(planner
 target_link_libraries(copyplan_planner PUBLIC Boost::headers)
 # Or where the linker happens to put the code changes the time of a small step by a tenth.
 target_compile_options(copyplan_planner PRIVATE
-  $<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-falign-functions=64>)
+  "$<$<COMPILE_LANG_AND_ID:CXX,GNU,Clang>:-falign-functions=64;-falign-loops=1>")
