@@ -10,22 +10,21 @@ namespace copyplan::detail {
 
 void Fetcher::plan(const Reads& reads, Schedule& schedule) {
   ArrayState& array = *reads.array;
-  Options& chosen = options_;
-  chosen.goal = array.options.goal;
-  chosen.uninitialized = reads.uninitialized;
+  options_.goal = array.options.goal;
+  options_.uninitialized = reads.uninitialized;
   std::vector<Box> in_use;  // Work that has not been queued yet could not be waited for.
-  for (const Work* work : chosen.goal == Goal::bytes ? std::span<Work*>() : core_.open_work) {
+  for (const Work* work : options_.goal == Goal::bytes ? std::span<Work*>() : core_.open_work) {
     if (work == reads.reader) continue;
     for (const Touch& touch : work->touches) {
       if (touch.resident->array != &array) continue;
       touch.region.ranges().for_each([&](const Box& box) { in_use.push_back(box); });
     }
   }
-  chosen.keep = std::span(in_use);
+  options_.keep = std::span(in_use);
   const auto attempt = [&] {
     reads.requests.size() == 1
-        ? planner_.plan(array.directory, reads.requests[0], chosen, schedule)
-        : planner_.plan_together(array.directory, reads.requests, chosen, schedule);
+        ? planner_.plan(array.directory, reads.requests[0], options_, schedule)
+        : planner_.plan_together(array.directory, reads.requests, options_, schedule);
   };
   try {
     attempt();
