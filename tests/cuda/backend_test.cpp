@@ -52,6 +52,16 @@ TEST_CASE_FIXTURE(OnGpu, "every pair of alignments arrives, and its neighbours s
   CHECK_NOTHROW(rig.check());
 }
 
+TEST_CASE_FIXTURE(OnGpu, "a long list of like blocks arrives, wherever an unlike one is in it") {
+  for (const std::uint64_t odd : {0U, 4095U, 4096U, 8999U}) {
+    std::vector<Block> blocks = spaced(9000, 300);
+    for (std::uint64_t i = 0; i < blocks.size(); ++i) blocks[i].bytes += i % 7;
+    blocks[odd].bytes = 3;
+    rig.submit({rig.add(host(), 5'500'000), rig.add(gpu(0), 5'500'000), blocks}, stream);
+    CHECK_NOTHROW(rig.check());
+  }
+}
+
 TEST_CASE_FIXTURE(OnGpu, "a copy sees what earlier work in its stream is still to write") {
   const Stream other = rig.add_stream(gpu(0));
   for (const Pinning pinning : {Pinning::allocated, Pinning::pageable, Pinning::registered}) {

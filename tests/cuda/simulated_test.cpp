@@ -36,6 +36,8 @@ TEST_CASE("the mechanism follows the size, the company and the memory") {
   const auto is = [](cuda::Mechanism mechanism) { return static_cast<int>(mechanism); };
   CHECK(choice({upload, {64}, 1}) == is(engine));
   CHECK(choice({upload, {64}, 3}) == is(engine));
+  CHECK(choice({.route = upload, .extent = {kMiB}, .is_streamed = true}) == is(kernel));
+  CHECK(choice({.route = download, .extent = {kMiB}, .is_streamed = true}) == is(engine));
   CHECK(choice({device, {64}, 3}) == is(kernel));
   CHECK(choice({upload, {64}, 100}) == is(kernel));
   CHECK(choice({download, {64 * kMiB}, 100}) == is(engine));

@@ -1,4 +1,5 @@
 #include "copyplan/planner/scenario.hpp"
+#include "copyplan/testing/random.hpp"
 #include "runtime/fixture.hpp"
 
 namespace copyplan {
@@ -77,6 +78,58 @@ TEST_CASE("disjoint work is not serialised, and the host waits only for what it 
     on.mock.drain();
   }
   CHECK(overtaken > 25);
+}
+
+TEST_CASE_FIXTURE(OnMock, "lists conflict exactly where they share an element, in 1D and in 2D") {
+  Array<int, 2> grid(runtime, {30, 4});
+  testing::Random random(1);
+  int conflicts = 0;
+  for (int round = 0; round < 500; ++round) {
+    std::array<std::vector<Range>, 2> lines;
+    std::array<std::vector<Box>, 2> boxes;
+    for (std::size_t side = 0; side < 2; ++side) {
+      for (std::uint64_t left = random.between(1, 5); left > 0; --left) {
+        const Index row = random.below(27);
+        const Index column = random.below(4);
+        lines[side].push_back({row, row + random.between(1, 3)});
+        boxes[side].emplace_back(lines[side].back(), Range{column, column + 1});
+      }
+    }
+    const auto check = [&](auto& array, const auto& lists) {
+      bool meet = false;
+      for (const auto& a : lists[0]) {
+        for (const auto& b : lists[1]) meet |= overlaps(a, b);
+      }
+      const auto first = array.overwrite(host(), lists[0]);
+      if (meet) {
+        ++conflicts;
+        CHECK_REFUSED(conflict, "still open", array.overwrite(host(), lists[1]));
+      } else {
+        CHECK_NOTHROW(static_cast<void>(array.overwrite(host(), lists[1])));
+      }
+    };
+    check(x, lines);
+    check(grid, boxes);
+  }
+  CHECK((conflicts > 200 && conflicts < 800));
+}
+
+TEST_CASE_FIXTURE(OnMock, "only the changed rows of a table travel, whatever their order") {
+  Array<int, 2> table(runtime, data.data(), {500, 2});
+  std::vector<Box> rows;
+  for (Index i = 0; i < 200; ++i)
+    rows.emplace_back(Range{i * 74 % 500, i * 74 % 500 + 1}, Range{0, 2});
+  static_cast<void>(table.read(gpu(0), table.whole(), stream));
+  {
+    const auto changed = table.overwrite(host(), rows);
+    for (const Box& row : rows) changed(row[0].begin, 0) = changed(row[0].begin, 1) = -1;
+  }
+  const auto all = table.read(gpu(0), table.whole(), stream);
+  mock.drain();
+  CHECK(std::equal(data.begin(), data.end(), &all(0, 0)));
+  CHECK(link(host(), gpu(0)).copies == 1 + 200);
+  CHECK(link(host(), gpu(0)).bytes == 4000 + 200 * 8);
+  CHECK_REFUSED(invalid_argument, "Box{{0, 5}, {0, 9}}", table.read(host(), {{0, 1}, {0, 2}}));
 }
 
 TEST_CASE("bridged elements are ordered too, and those of an open access are left alone") {

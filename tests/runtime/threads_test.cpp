@@ -229,6 +229,17 @@ TEST_CASE_FIXTURE(Paused, "a failure that is found during a submission spoils wh
   CHECK(at(7) == -1);
 }
 
+TEST_CASE_FIXTURE(Paused, "an access fails if a failure that it relies on is found as it opens") {
+  {
+    const auto part = x.write(gpu(0), {0, 100}, stream);
+    backend.mock.launch(stream, [] { throw Error(ErrorCode::backend_failure, "a bad kernel"); });
+  }
+  at_first(At::submit, [&] { runtime.synchronize(); });
+  CHECK_REFUSED(backend_failure, "this access relies on",
+                access(second, x.reading(gpu(0), {0, 100}), x.reading(gpu(1), {500, 600})));
+  CHECK_REFUSED(backend_failure, "a bad kernel", other.get());
+}
+
 TEST_CASE_FIXTURE(Paused, "a failure that was reported during an access does not outlive it") {
   {
     const auto part = x.write(gpu(0), {0, 100}, stream);
