@@ -19,12 +19,13 @@ if(TARGET copyplan::c)
   copyplan_program(bench_c SOURCES c_interface.cpp LINK copyplan::c copyplan::planner)
 endif()
 
-if(COPYPLAN_HAS_CUDA)
+# One baseline is CUB's batched copy, which earlier toolkits may lack.
+if(COPYPLAN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
   copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
   copyplan_local_architecture(bench_cuda)
-  if(TARGET example_machine)
-    copyplan_program(bench_runtime SOURCES runtime/main.cpp LINK bench_report example_machine)
-  endif()
+endif()
+if(COPYPLAN_HAS_CUDA AND TARGET example_machine)
+  copyplan_program(bench_runtime SOURCES runtime/main.cpp LINK bench_report example_machine)
 endif()
 
 add_subdirectory(mpi)

@@ -12,3 +12,5 @@ copyplan_library(runtime
   runtime.cpp
   submissions.cpp)
 target_link_libraries(copyplan_runtime PUBLIC copyplan::backend PRIVATE Threads::Threads)
+# g++ 13 misses that the entries of `Submissions` leave their lists as they are destroyed.
+target_compile_options(copyplan_runtime PRIVATE $<$<COMPILE_LANG_AND_ID:CXX,GNU>:-Wno-dangling-pointer>)

@@ -43,7 +43,9 @@ template <class Parameter>
 cudaError_t start(void (*kernel)(Parameter), const void* parameter, unsigned blocks,
                   cudaStream_t stream) {
   void* arguments[] = {const_cast<void*>(parameter)};
-  return cudaLaunchKernel(kernel, blocks, kThreads, arguments, 0, stream);
+  // Early releases of CUDA 12 take no typed pointer here.
+  return cudaLaunchKernel(reinterpret_cast<const void*>(kernel), blocks, kThreads, arguments, 0,
+                          stream);
 }
 
 }  // namespace
