@@ -272,10 +272,10 @@ void run(Report& report) {
   stencil<2>(report, machine, 16384, true);
   stencil<3>(report, machine, 768, true);
   sparse_update<1>(report, machine, "sparse update", "sparse-update", examples::some_rows);
-  sparse_update<2>(report, machine, "rows of a 2D table", "untuned", examples::some_rows);
-  sparse_update<1>(report, machine, "30 unsorted pieces", "untuned", any_pieces(30));
-  sparse_update<1>(report, machine, "1,000 unsorted pieces", "untuned", any_pieces(1000));
-  sparse_update<1>(report, machine, "30,000 unsorted pieces", "untuned", any_pieces(30'000));
+  sparse_update<2>(report, machine, "rows of a 2D table", "other-updates", examples::some_rows);
+  sparse_update<1>(report, machine, "30 unsorted pieces", "other-updates", any_pieces(30));
+  sparse_update<1>(report, machine, "1,000 unsorted pieces", "other-updates", any_pieces(1000));
+  sparse_update<1>(report, machine, "30,000 unsorted pieces", "other-updates", any_pieces(30'000));
   if (report.wants("block cache")) block_cache(report, machine);
   if (report.wants("out of core")) out_of_core(report, machine);
   if (report.wants("access with no copy")) idle_access(report, machine);
