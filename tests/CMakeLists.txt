@@ -74,6 +74,7 @@ if(COPYPLAN_HAS_CUDA)
   copyplan_test(cuda_gpu
     SOURCES cuda/real_test.cpp cuda/runtime_test.cpp
     LINK test_cuda_common example_machine)
+  set_tests_properties(cuda_gpu PROPERTIES RUN_SERIAL ON)  # It fills the GPU's memory.
 else()
   copyplan_skipped_test(cuda_simulated "no CUDA toolkit")
   copyplan_skipped_test(cuda_gpu "no CUDA toolkit")
