@@ -93,13 +93,9 @@ struct Directory::Impl {
     }
   }
 
-  [[nodiscard]] bool admit(const Box& box) const {
-    return detail::admit(box, state.shape.whole(), [] { return "the array"; });
-  }
-
   template <class See>
   void visit(const Box& box, See see) const {
-    if (admit(box)) state.holders.visit(box, see);
+    if (state.admit_to_array(box)) state.holders.visit(box, see);
   }
 
   Topology topology;
@@ -224,17 +220,11 @@ void Directory::mark_valid(ReplicaId replica, const Ranges& ranges) {
   if (impl_->recorder) impl_->recorder->note_replica(*this, replica);
 }
 
-void Directory::start_recording() {
-  impl_->recorder = std::make_unique<detail::Recorder>(*this);
-  impl_->state.is_recording = true;
-}
+void Directory::start_recording() { impl_->recorder = std::make_unique<detail::Recorder>(*this); }
 
-void Directory::stop_recording() {
-  impl_->recorder.reset();
-  impl_->state.is_recording = false;
-}
+void Directory::stop_recording() { impl_->recorder.reset(); }
 
-bool Directory::is_recording() const { return impl_->state.is_recording; }
+bool Directory::is_recording() const { return impl_->recorder != nullptr; }
 
 Scenario Directory::recording() const {
   if (!impl_->recorder) detail::invalid("the directory is not recording");
@@ -261,7 +251,7 @@ bool Directory::holds(ReplicaId replica, const Ranges& ranges) const {
   bool all = true;
   const auto has_replica = [&](Holders set) { return state().sets.contains(set, replica); };
   ranges.for_each([&](const Box& box) {
-    if (impl_->admit(box)) all = all && state().holders.all_of(box, has_replica);
+    if (state().admit_to_array(box)) all = all && state().holders.all_of(box, has_replica);
   });
   return all;
 }

@@ -77,7 +77,7 @@ Planner::~Planner() = default;
 void Planner::plan(const Directory& directory, const Request& request, const Options& options,
                    Schedule& out) {
   const detail::State& state = directory.state();
-  auto step = state.is_recording ? detail::own_step({&request, 1}, false, options) : nullptr;
+  auto step = directory.is_recording() ? detail::own_step({&request, 1}, false, options) : nullptr;
   impl_->step.plan(state, request, options, out);
   if (step) detail::ScheduleAccess::effect(out).step = std::move(step);
 }
@@ -90,7 +90,7 @@ void Planner::plan(const Holdings& holdings, const Request& request, const Optio
 void Planner::plan_together(const Directory& directory, std::span<const Request> reads,
                             const Options& options, Schedule& out) {
   const detail::State& state = directory.state();
-  auto step = state.is_recording ? detail::own_step(reads, true, options) : nullptr;
+  auto step = directory.is_recording() ? detail::own_step(reads, true, options) : nullptr;
   impl_->step.plan_together(state, reads, options, out);
   if (step) detail::ScheduleAccess::effect(out).step = std::move(step);
 }

@@ -30,7 +30,7 @@ void StepPlanner::begin(const State& state, const Options& options) {
   moves_.clear();
   keep_.clear();
   options.keep.for_each([&](const Box& box) {
-    if (admit(box, state.shape.whole(), [] { return "the array"; })) keep_.push_back(box);
+    if (state.admit_to_array(box)) keep_.push_back(box);
   });
   if (keep_.size() > 1) make_disjoint(keep_, memory_);
 }

@@ -25,6 +25,7 @@ class History {
 
   /// Notes work that was just queued. It cannot be taken back, so this tries hard, and throws only
   /// if the order of work is lost. Returns the touches, which stay until the next call.
+  /// `is_incomplete` says that its submission failed partway.
   std::span<const Touch> record(Work&& work, Stream stream, bool is_incomplete = false);
 
   /// Forgets finished work now and then. Throws if it finds a failure.

@@ -46,7 +46,7 @@ class Sorter {
   explicit Sorter(Machine& machine) : machine_(machine) {}
 
   /// `device` is that of the stream. While capturing, all work stays in one lane there.
-
+  /// `is_streamed` is that of `Group`.
   void sort(std::span<const Transfer> transfers, int device, bool capturing,
             bool is_streamed = false);
 

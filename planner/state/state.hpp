@@ -41,6 +41,11 @@ struct State {
     return "the window of " + describe(id);
   }
 
+  /// Whether a box holds any elements. Throws unless they are in the array.
+  [[nodiscard]] bool admit_to_array(const Box& box) const {
+    return admit(box, shape.whole(), [] { return "the array"; });
+  }
+
   /// Calls `see(box)` for each member that is not empty. Throws if one leaves the window.
   template <class See>
   void for_each_in_window(ReplicaId id, const Ranges& ranges, See see) const {
@@ -60,7 +65,6 @@ struct State {
   std::vector<Slot> slots;
   HolderSets sets;
   RunMap holders;
-  bool is_recording = false;
   std::uintptr_t identity = 0;  // Tells directories apart; zero for a stateless plan.
   std::uint64_t epoch = 0;      // Rises whenever a replica may have lost elements.
 };
