@@ -1,7 +1,7 @@
 #include "copyplan/backends/batch.hpp"
 
 #include "bounds.hpp"
-#include "copyplan/detail/radix_sort.hpp"
+#include "common/radix_sort.hpp"
 #include "overlap.hpp"
 
 namespace copyplan {

@@ -1,8 +1,8 @@
 #include "copyplan/backends/bind.hpp"
 
 #include "bounds.hpp"
-#include "copyplan/detail/prefetch.hpp"
-#include "copyplan/detail/radix_sort.hpp"
+#include "common/prefetch.hpp"
+#include "common/radix_sort.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,7 +1,7 @@
 #pragma once
 
+#include "common/fail.hpp"
 #include "copyplan/backends/transfer.hpp"
-#include "copyplan/detail/fail.hpp"
 
 namespace copyplan::detail {
 

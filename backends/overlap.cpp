@@ -1,7 +1,7 @@
 #include "overlap.hpp"
 
 #include "bounds.hpp"
-#include "copyplan/detail/radix_sort.hpp"
+#include "common/radix_sort.hpp"
 
 namespace copyplan::detail {
 namespace {

@@ -4,8 +4,8 @@
 
 #include <span>
 
+#include "common/fail.hpp"
 #include "copyplan/copyplan.h"
-#include "copyplan/detail/fail.hpp"
 
 namespace copyplan::capi {
 

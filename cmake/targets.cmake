@@ -14,7 +14,8 @@ function(copyplan_warnings target)
     COMPILE_WARNING_AS_ERROR ${COPYPLAN_WARNINGS_AS_ERRORS})
 endfunction()
 
-# Adds the library copyplan::NAME. Its sources include each other relative to the current folder.
+# Adds the library copyplan::NAME. Its sources include each other relative to the current folder,
+# and the private headers of other folders relative to the project's.
 # Unless it is an OBJECT library, install.cmake makes it the component NAME of the package.
 function(copyplan_library name)
   set(target copyplan_${name})
@@ -23,7 +24,7 @@ function(copyplan_library name)
   target_compile_features(${target} PUBLIC cxx_std_20)
   target_include_directories(${target}
     PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}/include>
-    PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
   set_target_properties(${target} PROPERTIES
     EXPORT_NAME ${name}
     VERSION ${PROJECT_VERSION}
@@ -48,7 +49,7 @@ function(copyplan_program target)
   cmake_parse_arguments(PARSE_ARGV 1 arg "" "" "SOURCES;LINK")
   add_executable(${target} ${arg_SOURCES})
   target_link_libraries(${target} PRIVATE ${arg_LINK})
-  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+  target_include_directories(${target} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR} ${PROJECT_SOURCE_DIR})
   copyplan_warnings(${target})
 endfunction()
 

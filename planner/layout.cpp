@@ -1,6 +1,6 @@
 #include "copyplan/planner/layout.hpp"
 
-#include "copyplan/detail/checks.hpp"
+#include "common/checks.hpp"
 
 namespace copyplan {
 namespace {

@@ -1,7 +1,7 @@
-#include "copyplan/detail/line.hpp"
+#include "common/line.hpp"
 
-#include "copyplan/detail/prefetch.hpp"
-#include "copyplan/detail/radix_sort.hpp"
+#include "common/prefetch.hpp"
+#include "common/radix_sort.hpp"
 
 namespace copyplan::detail {
 

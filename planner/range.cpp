@@ -1,6 +1,6 @@
 #include <ostream>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 #include "copyplan/planner/range_set.hpp"
 
 namespace copyplan {

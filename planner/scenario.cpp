@@ -1,6 +1,6 @@
 #include "copyplan/planner/scenario.hpp"
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan {
 

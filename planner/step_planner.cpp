@@ -1,6 +1,6 @@
 #include "step_planner.hpp"
 
-#include "copyplan/detail/prefetch.hpp"
+#include "common/prefetch.hpp"
 #include "state/disjoint.hpp"
 
 namespace copyplan::detail {

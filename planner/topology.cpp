@@ -4,7 +4,7 @@
 #include <charconv>
 #include <memory>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan {
 

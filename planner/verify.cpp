@@ -7,7 +7,7 @@
 #include <map>
 #include <set>
 
-#include "copyplan/detail/checks.hpp"
+#include "common/checks.hpp"
 #include "copyplan/planner/directory.hpp"
 
 namespace copyplan {

@@ -1,6 +1,6 @@
 #include "allocator.hpp"
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::detail {
 

@@ -1,7 +1,7 @@
 #include <iostream>
 
 #include "allocator.hpp"
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 #include "copyplan/planner/scenario.hpp"
 #include "opening.hpp"
 

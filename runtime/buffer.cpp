@@ -1,5 +1,5 @@
 #include "allocator.hpp"
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 #include "copyplan/runtime/rows.hpp"
 
 namespace copyplan {

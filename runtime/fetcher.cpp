@@ -3,8 +3,8 @@
 #include <bitset>
 
 #include "allocator.hpp"
-#include "copyplan/detail/fail.hpp"
-#include "copyplan/detail/radix_sort.hpp"
+#include "common/fail.hpp"
+#include "common/radix_sort.hpp"
 
 namespace copyplan::detail {
 

@@ -1,7 +1,7 @@
 #include "opening.hpp"
 
 #include "allocator.hpp"
-#include "copyplan/detail/line.hpp"
+#include "common/line.hpp"
 
 namespace copyplan {
 

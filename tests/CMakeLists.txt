@@ -3,7 +3,7 @@ find_package(doctest REQUIRED)
 add_library(test_support OBJECT support/allocations.cpp)
 target_link_libraries(test_support PUBLIC doctest::doctest copyplan::testing)
 # Tests may look inside the libraries.
-target_include_directories(test_support PUBLIC . ../planner ../backends ../fuzz)
+target_include_directories(test_support PUBLIC . .. ../planner ../backends ../fuzz)
 target_compile_definitions(test_support PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 copyplan_warnings(test_support)
 if(CMAKE_CXX_COMPILER_ID STREQUAL Clang AND CMAKE_CXX_FLAGS MATCHES "-fsanitize=thread")

@@ -4,7 +4,7 @@
 
 #include <memory>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 // Small owners and guards around the CUDA runtime.
 

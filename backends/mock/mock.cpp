@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <cstring>
 
+#include "common/fail.hpp"
 #include "copyplan/backends/batch.hpp"
-#include "copyplan/detail/fail.hpp"
 #include "fill_source.hpp"
 #include "mock/queues.hpp"
 

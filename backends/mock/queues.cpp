@@ -2,7 +2,7 @@
 
 #include <algorithm>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::detail {
 namespace {

@@ -5,7 +5,7 @@
 #include <span>
 #include <utility>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::mpi {
 namespace {

@@ -4,7 +4,7 @@
 #include <cstring>
 #include <new>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 #include "kept_transfers.hpp"
 #include "line_copy.hpp"
 

@@ -1,7 +1,7 @@
 #include "copyplan/backends/mpi.hpp"
 
+#include "common/fail.hpp"
 #include "communicator.hpp"
-#include "copyplan/detail/fail.hpp"
 #include "copyplan/planner/directory.hpp"
 #include "host_backend.hpp"
 #include "share.hpp"

@@ -2,7 +2,7 @@
 
 #include <climits>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::mpi {
 namespace {

@@ -1,6 +1,6 @@
 #include <set>
 
-#include "copyplan/detail/checks.hpp"
+#include "common/checks.hpp"
 #include "dumps/writer.hpp"
 
 namespace copyplan {

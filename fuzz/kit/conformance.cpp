@@ -4,7 +4,7 @@
 #include <functional>
 #include <future>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 #include "kit/mixture.hpp"
 #include "kit/rig.hpp"
 

@@ -2,7 +2,7 @@
 
 #include <set>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 #include "copyplan/testing/random.hpp"
 
 namespace copyplan::testing {

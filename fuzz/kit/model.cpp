@@ -2,8 +2,8 @@
 
 #include <chrono>
 
+#include "common/fail.hpp"
 #include "copyplan/backends/bind.hpp"
-#include "copyplan/detail/fail.hpp"
 #include "copyplan/testing/random.hpp"
 
 namespace copyplan::testing {

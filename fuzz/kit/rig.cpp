@@ -2,7 +2,7 @@
 
 #include <bit>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::testing {
 

@@ -1,6 +1,6 @@
 #include "solver/survey.hpp"
 
-#include "copyplan/detail/prefetch.hpp"
+#include "common/prefetch.hpp"
 
 namespace copyplan::detail {
 

@@ -3,7 +3,7 @@
 #include <memory_resource>
 #include <vector>
 
-#include "copyplan/detail/line.hpp"
+#include "common/line.hpp"
 
 namespace copyplan::detail {
 

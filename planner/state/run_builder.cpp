@@ -4,7 +4,7 @@
 #include <utility>
 #include <vector>
 
-#include "copyplan/detail/prefetch.hpp"
+#include "common/prefetch.hpp"
 #include "state/run_nodes.hpp"
 
 namespace copyplan::detail {

@@ -3,7 +3,7 @@
 #include <string>
 #include <vector>
 
-#include "copyplan/detail/line.hpp"
+#include "common/line.hpp"
 #include "copyplan/planner/schedule.hpp"
 #include "state/holders.hpp"
 #include "state/run_map.hpp"

@@ -5,7 +5,7 @@
 #include <span>
 #include <vector>
 
-#include "copyplan/planner/layout.hpp"
+#include "copyplan/planner/strided.hpp"
 #include "copyplan/planner/topology.hpp"
 
 namespace copyplan {

@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "copyplan/planner/request.hpp"
+#include "copyplan/planner/strided.hpp"
 
 namespace copyplan {
 

@@ -2,7 +2,7 @@
 
 #include <string_view>
 
-#include "copyplan/detail/fail.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::detail {
 

@@ -4,7 +4,7 @@
 #include <span>
 #include <vector>
 
-#include "copyplan/detail/checks.hpp"
+#include "common/checks.hpp"
 #include "copyplan/planner/ranges.hpp"
 
 // A line is a set of elements in one dimension: ranges that ascend, none empty and none
