@@ -256,6 +256,8 @@ void CudaBackend::synchronize(Stream stream) { Queue{stream}.synchronize(); }
 
 std::uint64_t CudaBackend::stream_id(Stream stream) { return Queue{stream}.id(); }
 
+bool CudaBackend::is_capturing(Stream stream) { return Queue{stream}.is_capturing(); }
+
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   const Named named("copyplan submit");
   const Queue queue = impl_->machine.queue_of(stream);

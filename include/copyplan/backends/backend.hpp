@@ -121,6 +121,8 @@ class Backend {
   [[nodiscard]] virtual std::uint64_t stream_id(Stream stream) {
     return std::bit_cast<std::uintptr_t>(stream.handle());
   }
+  /// Whether the stream's work is being recorded in a graph, and not run.
+  [[nodiscard]] virtual bool is_capturing(Stream /*stream*/) { return false; }
   /// Whether a failure also fails all later fences of its stream, so that one answers for many.
   [[nodiscard]] virtual bool failures_are_lasting() const { return false; }
 

@@ -61,6 +61,7 @@ class CudaBackend final : public Backend {
   void wait(Stream stream, const Fence& fence) override;
   void synchronize(Stream stream) override;
   [[nodiscard]] std::uint64_t stream_id(Stream stream) override;
+  [[nodiscard]] bool is_capturing(Stream stream) override;
   [[nodiscard]] bool failures_are_lasting() const override { return true; }
 
  private:
