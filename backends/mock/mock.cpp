@@ -148,8 +148,13 @@ Storage MockBackend::allocate(Memory memory, std::uint64_t bytes) {
 
 void MockBackend::deallocate(const Storage& storage) noexcept {
   if (storage.data == nullptr) return;
+  drain();  // As cudaFree does.
+  deallocate_idle(storage);
+}
+
+void MockBackend::deallocate_idle(const Storage& storage) noexcept {
+  if (storage.data == nullptr) return;
   const auto lock = impl_->lock();
-  impl_->queues->drain();  // As cudaFree does.
   const auto node = impl_->allocations.extract(static_cast<std::byte*>(storage.data));
   if (node.empty()) std::terminate();  // It was freed twice, or never allocated here.
   impl_->used.find(node.mapped().memory)->second -= node.mapped().bytes;
@@ -190,6 +195,17 @@ Fence MockBackend::fence(Stream stream) {
   const auto lock = impl_->lock();
   impl_->may_fail(Call::fence);
   return impl_->queues->mark(stream);
+}
+
+std::uint64_t MockBackend::position(Stream stream) {
+  const auto lock = impl_->lock();
+  return impl_->queues->position(stream);
+}
+
+Fence MockBackend::fence_since(Stream stream, std::uint64_t position) {
+  const auto lock = impl_->lock();
+  impl_->may_fail(Call::fence);
+  return impl_->queues->mark(stream, position);
 }
 
 void MockBackend::wait(Stream stream, const Fence& fence) {

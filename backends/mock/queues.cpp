@@ -62,9 +62,14 @@ void Queues::push(Stream stream, Work work) {
   ++queued_;
 }
 
-Fence Queues::mark(Stream stream) {
+std::uint64_t Queues::position(Stream stream) {
+  const Queue& queue = find(stream);
+  return queue.finished + queue.items.size();
+}
+
+Fence Queues::mark(Stream stream, std::optional<std::uint64_t> since) {
   Queue& queue = find(stream);
-  const auto point = std::make_shared<Point>(Point{&queue, false, nullptr});
+  const auto point = std::make_shared<Point>(Point{&queue, false, nullptr, since});
   Fence fence(std::make_shared<Signal>(shared_from_this(), point));
   queue.items.push_back({nullptr, point, nullptr});
   if (queue.items.size() == 1) run_front(queue);
@@ -86,19 +91,29 @@ bool Queues::can_run(const Queue& queue) {
          (!queue.items.front().awaits || queue.items.front().awaits->passed);
 }
 
+void Queues::note_failure(Queue& queue, const std::exception_ptr& failure) {
+  if (!queue.failure) queue.failure = failure;
+  queue.latest_failure = failure;
+  queue.failed_at = queue.finished;
+}
+
 void Queues::run_front(Queue& queue) noexcept {
   const Item item = std::move(queue.items.front());
   queue.items.pop_front();
-  if (item.marks) {
+  ++queue.finished;
+  if (item.marks && item.marks->since) {
+    const bool has_failed = queue.failed_at > *item.marks->since;
+    *item.marks = {nullptr, true, has_failed ? queue.latest_failure : nullptr};
+  } else if (item.marks) {
     *item.marks = {nullptr, true, std::exchange(queue.failure, nullptr)};
   } else if (item.awaits) {
-    if (!queue.failure) queue.failure = item.awaits->failure;
+    if (item.awaits->failure) note_failure(queue, item.awaits->failure);
   } else {
     --queued_;
     try {
       item.work();
     } catch (...) {
-      if (!queue.failure) queue.failure = std::current_exception();
+      note_failure(queue, std::current_exception());
     }
   }
 }

@@ -5,6 +5,7 @@
 #include <list>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <random>
 
 #include "copyplan/backends/backend.hpp"
@@ -23,7 +24,10 @@ class Queues : public std::enable_shared_from_this<Queues> {
   Stream open();
   void close(Stream stream) noexcept;
   void push(Stream stream, Work work);
-  Fence mark(Stream stream);
+  /// How many items the stream has been given.
+  std::uint64_t position(Stream stream);
+  /// With `since`, the fence is that of `Backend::fence_since`.
+  Fence mark(Stream stream, std::optional<std::uint64_t> since = {});
   void wait(Stream stream, const Fence& fence);
   void drain() noexcept;
   /// Throws unless the stream is open.
@@ -39,6 +43,7 @@ class Queues : public std::enable_shared_from_this<Queues> {
     Queue* queue = nullptr;
     bool passed = false;
     std::exception_ptr failure;
+    std::optional<std::uint64_t> since{};
   };
   struct Item {  // One of the three.
     Work work;
@@ -47,13 +52,17 @@ class Queues : public std::enable_shared_from_this<Queues> {
   };
   struct Queue {
     std::deque<Item> items;
-    std::exception_ptr failure;  // Since its latest fence.
+    std::exception_ptr failure;  // The first since its latest plain fence.
+    std::exception_ptr latest_failure;
+    std::uint64_t finished = 0;   // Items.
+    std::uint64_t failed_at = 0;  // The position just after the latest failure.
     bool is_open = true;
   };
   class Signal;
 
   Queue& find(Stream stream);
   static bool can_run(const Queue& queue);
+  static void note_failure(Queue& queue, const std::exception_ptr& failure);
   void run_front(Queue& queue) noexcept;
   bool run_any() noexcept;
   void run_until(const Point& point) noexcept;

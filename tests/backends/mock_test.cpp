@@ -189,5 +189,24 @@ TEST_CASE("a backend's links can be measured") {
   CHECK(mock.counters().allocations == 0);
 }
 
+TEST_CASE("a fence since a position neither misses a failure nor hides it") {
+  MockBackend mock;
+  const std::uint64_t before = mock.position({});
+  mock.launch({}, [] { throw Error(ErrorCode::backend_failure, "a bad kernel"); });
+  const std::uint64_t after = mock.position({});
+  CHECK_REFUSED(backend_failure, "a bad kernel", mock.fence_since({}, before).wait());
+  CHECK_REFUSED(backend_failure, "a bad kernel", mock.synchronize({}));
+  CHECK_REFUSED(backend_failure, "a bad kernel", mock.fence_since({}, before).wait());
+  CHECK_NOTHROW(mock.fence_since({}, after).wait());
+}
+
+TEST_CASE("freeing idle storage runs no queued work") {
+  MockBackend mock;
+  mock.launch({}, [] {});
+  mock.deallocate_idle(mock.allocate_pooled(gpu(0), 8));
+  CHECK(mock.counters().queued == 1);
+  CHECK(mock.counters().allocations == 0);
+}
+
 }  // namespace
 }  // namespace copyplan

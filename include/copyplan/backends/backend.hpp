@@ -104,6 +104,12 @@ class Backend {
   [[nodiscard]] virtual Storage allocate(Memory memory, std::uint64_t bytes) = 0;
   /// Work that was queued earlier still finds the storage intact.
   virtual void deallocate(const Storage& storage) noexcept = 0;
+  /// For pools. `deallocate_idle` frees what `allocate_pooled` gave, once no queued work uses it,
+  /// and need not wait for other work. `deallocate` frees it too.
+  [[nodiscard]] virtual Storage allocate_pooled(Memory memory, std::uint64_t bytes) {
+    return allocate(memory, bytes);
+  }
+  virtual void deallocate_idle(const Storage& storage) noexcept { deallocate(storage); }
   /// Pins memory that the caller owns.
   virtual void register_host(const Source& /*memory*/) {}
   virtual void unregister_host(const Source& /*memory*/) noexcept {}
@@ -125,6 +131,12 @@ class Backend {
   [[nodiscard]] virtual bool is_capturing(Stream /*stream*/) { return false; }
   /// Whether a failure also fails all later fences of its stream, so that one answers for many.
   [[nodiscard]] virtual bool failures_are_lasting() const { return false; }
+  /// Where failures do not last, these two watch a stream that others fence too. `fence_since`
+  /// fails if any work queued after `position` failed, and hides no failure from other fences.
+  [[nodiscard]] virtual std::uint64_t position(Stream /*stream*/) { return 0; }
+  [[nodiscard]] virtual Fence fence_since(Stream stream, std::uint64_t /*position*/) {
+    return fence(stream);
+  }
 
  protected:
   /// The transfers and their lists last only for the call. They may be empty.

@@ -59,12 +59,15 @@ class MockBackend final : public Backend {
   [[nodiscard]] Topology topology() const override;
   [[nodiscard]] Storage allocate(Memory memory, std::uint64_t bytes) override;
   void deallocate(const Storage& storage) noexcept override;
+  void deallocate_idle(const Storage& storage) noexcept override;
   void register_host(const Source& memory) override;
   void unregister_host(const Source& memory) noexcept override;
   [[nodiscard]] Stream create_stream(Memory memory) override;
   void destroy_stream(Stream stream) noexcept override;
   [[nodiscard]] Fence fence(Stream stream) override;
   void wait(Stream stream, const Fence& fence) override;
+  [[nodiscard]] std::uint64_t position(Stream stream) override;
+  [[nodiscard]] Fence fence_since(Stream stream, std::uint64_t position) override;
 
  private:
   void enqueue(std::span<const Transfer> transfers, Stream stream) override;
