@@ -11,11 +11,13 @@ if(COPYPLAN_HAS_CUDA)
   copyplan_library(cuda_host OBJECT
     cuda/cuda.cpp
     cuda/dispatcher.cpp
+    cuda/driver.cpp
     cuda/engines.cpp
     cuda/fill.cpp
     cuda/fuser.cpp
     cuda/host_copier.cpp
     cuda/machine.cpp
+    cuda/registration.cpp
     cuda/ring.cpp
     cuda/sorter.cpp)
   target_link_libraries(copyplan_cuda_host PUBLIC copyplan::backend Threads::Threads)

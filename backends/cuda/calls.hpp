@@ -1,55 +1,24 @@
 #pragma once
 
-#include <cuda_runtime_api.h>
-
 #include <memory>
 
-#include "common/fail.hpp"
+#include "cuda/driver.hpp"
 
-// Small owners and guards around the CUDA runtime.
+// Small owners around the CUDA runtime. They are made and used within a `Visit`, but may be waited
+// for and destroyed anywhere.
 
 namespace copyplan::cuda {
 
-/// Returns whether a call worked. If not, its error is cleared, so that it is not found again.
-inline bool worked(cudaError_t status) {
-  if (status != cudaSuccess) cudaGetLastError();
-  return status == cudaSuccess;
-}
-
-template <class... Action>
-void check(cudaError_t status, const Action&... action) {
-  if (worked(status)) [[likely]] {
-    return;
-  }
-  const bool is_full = status == cudaErrorMemoryAllocation;
-  detail::fail(is_full ? ErrorCode::out_of_memory : ErrorCode::backend_failure, "CUDA could not ",
-               action..., ": ", cudaGetErrorString(status));
-}
-
-/// Makes a device current until the end of the scope.
-class OnDevice {
- public:
-  OnDevice() = default;
-  explicit OnDevice(int device) {
-    check(cudaGetDevice(&previous_), "tell the current device");
-    switched_ = device != previous_;
-    if (switched_) check(cudaSetDevice(device), "switch to device ", device);
-  }
-  OnDevice(const OnDevice&) = delete;
-  OnDevice& operator=(const OnDevice&) = delete;
-  ~OnDevice() {
-    if (switched_) worked(cudaSetDevice(previous_));
-  }
-
- private:
-  int previous_ = 0;
-  bool switched_ = false;
-};
-
-/// Failures are ignored: at exit the runtime may have gone already.
 template <auto Release>
 struct Releaser {
-  void operator()(auto* handle) const { worked(Release(handle)); }
+  void operator()(auto* handle) const {
+    release_quietly([&] {
+      const Visit visit(context);
+      worked(Release(handle));
+    });
+  }
+
+  CUcontext context = nullptr;  ///< That of the handle.
 };
 using PinnedBytes = std::unique_ptr<std::byte, Releaser<cudaFreeHost>>;
 using DeviceBytes = std::unique_ptr<std::byte, Releaser<cudaFree>>;
@@ -59,24 +28,22 @@ inline PinnedBytes allocate_pinned(std::uint64_t bytes) {
   void* data = nullptr;
   check(cudaHostAlloc(&data, bytes, cudaHostAllocPortable | cudaHostAllocMapped), "allocate ",
         bytes, " bytes of pinned memory");
-  return PinnedBytes(static_cast<std::byte*>(data));
+  return {static_cast<std::byte*>(data), {current_context()}};
 }
 
-inline DeviceBytes allocate_on(int device, std::uint64_t bytes) {
-  const OnDevice guard(device);
+inline DeviceBytes allocate_on_device(std::uint64_t bytes) {
   void* data = nullptr;
-  check(cudaMalloc(&data, bytes), "allocate ", bytes, " bytes on device ", device);
-  return DeviceBytes(static_cast<std::byte*>(data));
+  check(cudaMalloc(&data, bytes), "allocate ", bytes, " bytes of device memory");
+  return {static_cast<std::byte*>(data), {current_context()}};
 }
 
-inline StreamHandle create_stream_on(int device) {
-  const OnDevice guard(device);
+inline StreamHandle new_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
-  return StreamHandle(stream);
+  return {stream, {current_context()}};
 }
 
-/// A stream with its device, which is current whenever work is queued on it.
+/// A stream with its device. Its context is current whenever work is queued on it.
 struct Queue {
   cudaStream_t stream = nullptr;
   int device = 0;
@@ -103,30 +70,35 @@ struct Queue {
 class Event {
  public:
   void record(const Queue& queue) {
-    if (!event_ || device_ != queue.device) {
+    CUcontext current = current_context();
+    if (!event_ || context() != current) {
       cudaEvent_t event = nullptr;
       check(cudaEventCreateWithFlags(&event, cudaEventDisableTiming), "create an event");
-      event_.reset(event);
-      device_ = queue.device;
+      event_ = {event, {current}};
     }
     check(cudaEventRecord(event_.get(), queue.stream), "record an event");
   }
   [[nodiscard]] bool ready() const {
-    const cudaError_t status = event_ ? cudaEventQuery(event_.get()) : cudaSuccess;
+    if (!event_) return true;
+    const Visit visit(context());
+    const cudaError_t status = cudaEventQuery(event_.get());
     if (status == cudaErrorNotReady) return false;
     check(status, "finish the work before a fence");
     return true;
   }
   void wait() const {
-    if (event_) check(cudaEventSynchronize(event_.get()), "finish the work before a fence");
+    if (!event_) return;
+    const Visit visit(context());
+    check(cudaEventSynchronize(event_.get()), "finish the work before a fence");
   }
   void hold_back(cudaStream_t stream) const {
     check(cudaStreamWaitEvent(stream, event_.get(), 0), "make a stream wait");
   }
 
  private:
+  [[nodiscard]] CUcontext context() const { return event_.get_deleter().context; }
+
   std::unique_ptr<CUevent_st, Releaser<cudaEventDestroy>> event_;
-  int device_ = 0;
 };
 
 }  // namespace copyplan::cuda

@@ -6,7 +6,10 @@
 #include <bit>
 
 #include "cuda/fill.hpp"
+#include "cuda/launch.hpp"
+#include "cuda/registration.hpp"
 #include "cuda/ring.hpp"
+#include "cuda/signal.hpp"
 #include "kept_transfers.hpp"
 
 namespace copyplan {
@@ -14,8 +17,11 @@ namespace {
 
 using cuda::check;
 using cuda::Dispatcher;
-using cuda::OnDevice;
+using cuda::EventSignal;
+using cuda::OnStream;
 using cuda::Queue;
+using cuda::Visit;
+using Change = cuda::StorageWatch::Change;
 
 // Names our work in a profiler.
 class Named {
@@ -24,14 +30,6 @@ class Named {
   Named(const Named&) = delete;
   Named& operator=(const Named&) = delete;
   ~Named() { nvtxRangePop(); }
-};
-
-class EventSignal final : public Fence::Signal {
- public:
-  bool ready() override { return event.ready(); }
-  void wait() override { event.wait(); }
-
-  cuda::Event event;
 };
 
 // Lends objects that are costly to make. One is free again when its last borrower lets go of it.
@@ -68,18 +66,30 @@ class Pool {
 }  // namespace
 
 struct CudaBackend::Impl {
-  explicit Impl(CudaOptions options) : machine(std::move(options)) {
-    const int first = machine.options().devices.front();
-    const OnDevice guard(first);
-    machine.block_limit(first);
-    tables.emplace();
-    ring.emplace(machine, *tables);
+  explicit Impl(CudaOptions options) : machine(std::move(options)), ring(machine, tables) {
+    // Among several devices, the caller may be yet to choose its own.
+    if (cuda::current_context() != nullptr || machine.options().devices.size() == 1) {
+      const int device = machine.home_device();
+      const Visit visit(machine.context_on(device));
+      warm_up(device);
+    }
   }
   Impl(const Impl&) = delete;
   Impl& operator=(const Impl&) = delete;
-  ~Impl() { machine.synchronize(); }
+  ~Impl() {
+    cuda::release_quietly([&] { machine.drain(); });
+  }
 
-  std::shared_ptr<Dispatcher> dispatcher() { return dispatchers.borrow(machine, *tables); }
+  int device_for(Memory memory) const {
+    return memory.is_gpu ? machine.device_of(memory) : machine.home_device();
+  }
+  // Does now what could block the device's first submission.
+  void warm_up(int device) {
+    machine.note_use(device);
+    machine.block_limit(device);
+    tables.warm_up();
+  }
+  std::shared_ptr<Dispatcher> dispatcher() { return dispatchers.borrow(machine, tables); }
 
   // One contiguous copy goes straight to CUDA, if CUDA will take it.
   bool try_alone(const Transfer& transfer, const Queue& queue) {
@@ -93,7 +103,7 @@ struct CudaBackend::Impl {
         engine_copy(machine, transfer, block.from, block.to, {group.extent, {}, {}});
     const bool is_upload = group.route == cuda::Route::upload;
     if (copy.is_over_host_link) {
-      group.pageable = !machine.is_pinned(is_upload ? copy.from : copy.to);
+      group.pageable = !cuda::Machine::is_pinned(is_upload ? copy.from : copy.to);
     }
     if (choose(group) != cuda::Mechanism::engine) return false;
     if (group.route == cuda::Route::peer) {
@@ -102,7 +112,7 @@ struct CudaBackend::Impl {
     }
     machine.note_use(queue.device);
     if (group.pageable)
-      return machine.try_pageable(copy.to, copy.from, block.bytes, is_upload, queue.stream);
+      return cuda::Machine::try_pageable(copy.to, copy.from, block.bytes, is_upload, queue.stream);
     const bool capturing = copy.from_device != cuda::EngineCopy::kNotPeer && queue.is_capturing();
     const cudaError_t status = issue_linear(copy, queue.stream, capturing);
     // That is its answer to a copy across the end of a registration.
@@ -123,61 +133,76 @@ struct CudaBackend::Impl {
     own->submit(queue, capturing);
     if (staged.empty()) return;
     const Named named("copyplan pageable ring");
-    ring->move(staged, queue);
+    ring.move(staged, queue);
   }
 
   class Recorded;
 
   cuda::Machine machine;
-  std::optional<cuda::TablePool> tables;  // These two are made with one of our devices current.
-  std::optional<cuda::Ring> ring;
+  cuda::TablePool tables;
+  cuda::Ring ring;
+  cuda::StorageWatch watch;
   Pool<Dispatcher> dispatchers;
   Pool<EventSignal> signals;
 };
 
 class CudaBackend::Impl::Recorded final : public Prepared {
  public:
-  Recorded(Impl& backend, std::span<const Transfer> transfers)
-      : backend_(backend), kept_(transfers) {
-    const std::shared_ptr<Dispatcher> dispatcher = backend.dispatcher();
-    dispatcher->sorter.sort(kept_.get(), backend.machine.options().devices.front(), false);
-    is_staged_ = !dispatcher->sorter.staged.empty();
-    if (!is_staged_) programs_ = dispatcher->record();
+  Recorded(std::shared_ptr<Impl> backend, std::span<const Transfer> transfers)
+      : backend_(std::move(backend)), kept_(transfers) {
+    const int device = backend_->machine.home_device();
+    const Visit visit(backend_->machine.context_on(device));
+    watched_ = backend_->watch.watch(transfers);
+    const std::shared_ptr<Dispatcher> dispatcher = backend_->dispatcher();
+    dispatcher->sorter.sort(kept_.get(), device, false);
+    needs_cpu_ = dispatcher->sorter.any_pageable;
+    if (!needs_cpu_) programs_ = dispatcher->record();
   }
 
   void submit(Stream stream) override {
     const Named named("copyplan replay");
-    const Queue queue = backend_.machine.queue_of(stream);
-    const OnDevice guard = backend_.machine.enter(queue.device);
-    const bool capturing = queue.is_capturing();
-    const auto is_elsewhere = [&](const cuda::Program& program) {
-      return program.lane.device != queue.device;
-    };
-    if (is_staged_ || (capturing && std::ranges::any_of(programs_, is_elsewhere))) {
-      backend_.submit(kept_.get(), queue);
+    const OnStream on(backend_->machine, stream);
+    if (watched_->change == Change::freed) {
+      detail::invalid("storage of a prepared submission has been freed");
+    }
+    const bool capturing = on.queue.is_capturing();
+    if (can_replay(on.queue, capturing)) {
+      backend_->dispatcher()->replay(programs_, on.queue, capturing);
     } else {
-      backend_.dispatcher()->replay(programs_, queue, capturing);
+      backend_->submit(kept_.get(), on.queue);
     }
   }
 
  private:
-  Impl& backend_;
+  [[nodiscard]] bool can_replay(const Queue& queue, bool capturing) const {
+    if (needs_cpu_ || watched_->change != Change::none || !cuda::has_kernels()) return false;
+    return !capturing || std::ranges::all_of(programs_, [&](const cuda::Program& program) {
+      return program.lane.device == queue.device;
+    });
+  }
+
+  std::shared_ptr<Impl> backend_;
   detail::KeptTransfers kept_;
-  bool is_staged_ = false;
+  std::shared_ptr<const cuda::StorageWatch::Watched> watched_;
+  bool needs_cpu_ = false;
   std::vector<cuda::Program> programs_;
 };
 
-CudaBackend::CudaBackend(CudaOptions options) : impl_(std::make_unique<Impl>(std::move(options))) {}
+// A forked child has neither the threads nor the CUDA that the destructors would wait for.
+CudaBackend::CudaBackend(CudaOptions options)
+    : impl_(new Impl(std::move(options)), [](const Impl* impl) {
+        if (!cuda::is_forked_child()) delete impl;
+      }) {}
 CudaBackend::~CudaBackend() = default;
 
 int CudaBackend::device_count() noexcept {
   int count = 0;
-  return cuda::worked(cudaGetDeviceCount(&count)) ? count : 0;
+  return !cuda::is_forked_child() && cuda::worked(cudaGetDeviceCount(&count)) ? count : 0;
 }
 
 DeviceInfo CudaBackend::device_info(Memory memory) const {
   const int device = impl_->machine.device_of(memory);
-  const OnDevice guard(device);
+  const Visit visit(impl_->machine.context_on(device));
   cudaDeviceProp properties{};
   std::size_t free_bytes = 0;
   std::size_t total_bytes = 0;
@@ -193,55 +218,62 @@ void CudaBackend::check_launch(std::string_view kernel) {
 Topology CudaBackend::topology() const { return impl_->machine.topology(); }
 
 Storage CudaBackend::allocate(Memory memory, std::uint64_t bytes) {
-  const int device = impl_->machine.device_of(memory.is_gpu ? memory : gpu(0));
+  const int device = impl_->device_for(memory);
   if (bytes == 0) return {memory};
   if (bytes >= kByteLimit)
     detail::fail(ErrorCode::out_of_memory, memory, " has no room for ", bytes, " bytes");
-  const OnDevice guard(device);
-  impl_->machine.note_use(device);
-  void* const data = memory.is_gpu ? cuda::allocate_on(device, bytes).release()
+  const Visit visit(impl_->machine.context_on(device));
+  impl_->warm_up(device);
+  void* const data = memory.is_gpu ? cuda::allocate_on_device(bytes).release()
                                    : cuda::allocate_pinned(bytes).release();
   return {memory, data, bytes};
 }
 
-// CUDA itself would wait only for the device that owns the memory.
+// CUDA itself waits only for the device that owns the memory.
 void CudaBackend::deallocate(const Storage& storage) noexcept {
   if (storage.data == nullptr) return;
-  impl_->machine.synchronize();
-  cuda::worked(storage.memory.is_gpu ? cudaFree(storage.data) : cudaFreeHost(storage.data));
+  cuda::release_quietly([&] {
+    const int device = impl_->device_for(storage.memory);
+    impl_->machine.drain(storage.memory.is_gpu ? std::optional(device) : std::nullopt);
+    const Visit visit(impl_->machine.context_on(device));
+    impl_->watch.report(storage, Change::freed);
+    cuda::worked(storage.memory.is_gpu ? cudaFree(storage.data) : cudaFreeHost(storage.data));
+  });
 }
 
 void CudaBackend::register_host(const Source& memory) {
   if (memory.bytes == 0) return;
-  const OnDevice guard(impl_->machine.device_of(gpu(0)));
-  const cudaError_t status = cudaHostRegister(const_cast<void*>(memory.data), memory.bytes,
-                                              cudaHostRegisterPortable | cudaHostRegisterMapped);
-  if (status == cudaErrorHostMemoryAlreadyRegistered && !cuda::worked(status)) {
-    detail::invalid("the memory is already pinned");
-  }
-  check(status, "pin ", memory.bytes, " bytes of host memory");
+  const int device = impl_->machine.home_device();
+  const Visit visit(impl_->machine.context_on(device));
+  impl_->machine.note_use(device);
+  cuda::pin(memory);
 }
 
 void CudaBackend::unregister_host(const Source& memory) noexcept {
   if (memory.bytes == 0) return;
-  impl_->machine.synchronize();
-  cuda::worked(cudaHostUnregister(const_cast<void*>(memory.data)));
+  cuda::release_quietly([&] {
+    impl_->machine.drain();
+    const Visit visit(impl_->machine.context_on(impl_->machine.home_device()));
+    impl_->watch.report(memory, Change::unpinned);
+    cuda::worked(cudaHostUnregister(const_cast<void*>(memory.data)));
+  });
 }
 
 Stream CudaBackend::create_stream(Memory memory) {
-  return cuda::create_stream_on(impl_->machine.device_of(memory.is_gpu ? memory : gpu(0)))
-      .release();
+  const int device = impl_->device_for(memory);
+  const Visit visit(impl_->machine.context_on(device));
+  impl_->warm_up(device);
+  return cuda::new_stream().release();
 }
 
 void CudaBackend::destroy_stream(Stream stream) noexcept {
-  cuda::worked(cudaStreamDestroy(stream));
+  cuda::release_quietly([&] { impl_->machine.retire(stream); });
 }
 
 Fence CudaBackend::fence(Stream stream) {
-  const Queue queue = impl_->machine.queue_of(stream);
-  const OnDevice guard = impl_->machine.enter(queue.device);
+  const OnStream on(impl_->machine, stream);
   std::shared_ptr<EventSignal> signal = impl_->signals.borrow();
-  signal->event.record(queue);
+  signal->record(on.queue);
   return Fence(std::move(signal));
 }
 
@@ -249,31 +281,41 @@ void CudaBackend::wait(Stream stream, const Fence& fence) {
   if (fence.signal() == nullptr) return;
   const auto* const signal = dynamic_cast<const EventSignal*>(fence.signal());
   if (signal == nullptr) detail::invalid("the fence is not one of this backend's");
-  signal->event.hold_back(stream);
+  const OnStream on(impl_->machine, stream);
+  signal->hold_back(stream);
 }
 
-void CudaBackend::synchronize(Stream stream) { Queue{stream}.synchronize(); }
+void CudaBackend::synchronize(Stream stream) {
+  const OnStream on(impl_->machine, stream);
+  if (on.queue.is_capturing()) cuda::refuse_wait_for_capture();
+  on.queue.synchronize();
+}
 
-std::uint64_t CudaBackend::stream_id(Stream stream) { return Queue{stream}.id(); }
+std::uint64_t CudaBackend::stream_id(Stream stream) {
+  return OnStream(impl_->machine, stream).queue.id();
+}
 
-bool CudaBackend::is_capturing(Stream stream) { return Queue{stream}.is_capturing(); }
+bool CudaBackend::is_capturing(Stream stream) {
+  const OnStream on(impl_->machine, stream);
+  return on.queue.is_capturing();
+}
 
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   const Named named("copyplan submit");
-  const Queue queue = impl_->machine.queue_of(stream);
-  const OnDevice guard = impl_->machine.enter(queue.device);
-  if (transfers.size() != 1 || !impl_->try_alone(transfers.front(), queue))
-    impl_->submit(transfers, queue);
+  const OnStream on(impl_->machine, stream);
+  if (transfers.size() != 1 || !impl_->try_alone(transfers.front(), on.queue))
+    impl_->submit(transfers, on.queue);
 }
 
 void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
   const Named named("copyplan fill");
+  if (!cuda::has_kernels()) return Backend::enqueue_fill(fill, stream);
   cuda::Machine& machine = impl_->machine;
-  const Queue queue = machine.queue_of(stream);
-  const OnDevice guard = impl_->machine.enter(queue.device);
+  const OnStream on(machine, stream);
+  const Queue& queue = on.queue;
   const auto base = std::bit_cast<cuda::Address>(fill.to.data);
   if (!fill.to.memory.is_gpu) {
-    const auto pinned = machine.pinned_around(base);
+    const auto pinned = cuda::Machine::pinned_around(base);
     if (pinned && pinned->to_mapped && base + fill.to.bytes <= pinned->addresses.end) {
       return fill_on_device(machine, fill, base + *pinned->to_mapped, queue);
     }
@@ -285,8 +327,8 @@ void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
   cuda::Event turn;
   turn.record(queue);
   {
-    const OnDevice other(device);
-    const cuda::StreamHandle beside = cuda::create_stream_on(device);
+    const Visit visit(machine.context_on(device));
+    const cuda::StreamHandle beside = cuda::new_stream();
     turn.hold_back(beside.get());
     fill_on_device(machine, fill, base, {beside.get(), device});
     turn.record({beside.get(), device});
@@ -295,13 +337,14 @@ void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
 }
 
 std::unique_ptr<Prepared> CudaBackend::record(std::span<const Transfer> transfers) {
-  return std::make_unique<Impl::Recorded>(*impl_, transfers);
+  return std::make_unique<Impl::Recorded>(impl_, transfers);
 }
 
 // A host's storage is looked at when it is sorted.
 void CudaBackend::check_storage(const Source& storage) {
   if (!storage.memory.is_gpu) return;
   const int device = impl_->machine.device_of(storage.memory);
+  const Visit visit(impl_->machine.context_on(device));
   const cudaPointerAttributes found = cuda::attributes_of(storage.data);
   if (found.type == cudaMemoryTypeManaged ||
       (found.type == cudaMemoryTypeDevice && found.device == device))

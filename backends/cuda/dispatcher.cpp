@@ -9,8 +9,7 @@ namespace copyplan::cuda {
 
 Address Dispatcher::keep_table(std::span<const std::byte> table) {
   if (recording_ != nullptr) {
-    std::byte* const kept =
-        recording_->tables.emplace_back(allocate_on(queue_.device, table.size())).get();
+    std::byte* const kept = recording_->tables.emplace_back(allocate_on_device(table.size())).get();
     check(cudaMemcpyAsync(kept, table.data(), table.size(), cudaMemcpyDefault, queue_.stream),
           "upload a table");
     queue_.synchronize();
@@ -114,7 +113,8 @@ Dispatcher::Fork& Dispatcher::fork_for(cudaStream_t parent, Lane lane) {
   if (found != forks_.end()) {
     forks_.splice(forks_.begin(), forks_, found);
   } else {
-    forks_.push_front({id, lane, create_stream_on(lane.device), {}});
+    const Visit visit(machine_.context_on(lane.device));
+    forks_.push_front({id, lane, new_stream(), {}});
     if (forks_.size() > kMostForks) forks_.pop_back();
   }
   return forks_.front();
@@ -134,7 +134,7 @@ void Dispatcher::run_lanes(const Lanes& lanes, const Queue& queue, bool capturin
   const auto join = [&] {
     for (auto fork = forks_.begin(); fork_count > 0; --fork_count, ++fork) {
       {
-        const OnDevice guard(fork->lane.device);
+        const Visit visit(machine_.context_on(fork->lane.device));
         fork->done.record({fork->stream.get(), fork->lane.device});
       }
       fork->done.hold_back(queue.stream);
@@ -148,7 +148,7 @@ void Dispatcher::run_lanes(const Lanes& lanes, const Queue& queue, bool capturin
       }
       cudaStream_t stream = fork_for(queue.stream, lane.lane).stream.get();
       ++fork_count;
-      const OnDevice guard(lane.lane.device);
+      const Visit visit(machine_.context_on(lane.lane.device));
       forked_.hold_back(stream);
       run(lane, Queue{stream, lane.lane.device});
     }
@@ -181,8 +181,8 @@ std::vector<Program> Dispatcher::record() {
   std::vector<Program> programs(lanes_.size());
   recording_ = programs.data();
   for (const LaneItems& lane : lanes_) {
-    const OnDevice guard(lane.lane.device);
-    const StreamHandle uploads = create_stream_on(lane.lane.device);
+    const Visit visit(machine_.context_on(lane.lane.device));
+    const StreamHandle uploads = new_stream();
     queue_ = {uploads.get(), lane.lane.device};
     build(lane.items, false);
     recording_->lane = lane.lane;

@@ -1,15 +1,12 @@
 #include "cuda/engines.hpp"
 
+#include <algorithm>
+
 namespace copyplan::cuda {
 namespace {
 
 bool is_peer(const EngineCopy& copy, bool capturing) {
   return copy.from_device != EngineCopy::kNotPeer && !capturing;
-}
-
-// The 3D calls count a plane's pitch in rows.
-bool has_whole_rows(const Strided& shape) {
-  return shape.from.plane % shape.from.row == 0 && shape.to.plane % shape.to.row == 0;
 }
 
 cudaPitchedPtr pitched(const std::byte* data, const Extent& extent, Pitch pitch) {
@@ -40,25 +37,44 @@ cudaError_t issue_pitched(const EngineCopy& copy, cudaStream_t stream, bool capt
   return cudaMemcpy3DAsync(&parameters, stream);
 }
 
-bool engines_take(const Strided& shape) {
-  constexpr std::uint64_t kMaxPitch = INT32_MAX;
-  return has_whole_rows(shape) && std::max(shape.from.row, shape.to.row) <= kMaxPitch;
+// The calls count a plane's pitch in rows, and cut that and other counts to 32 bits without a word.
+constexpr std::uint64_t kMaxCount = INT32_MAX;
+
+bool engines_take(const Extent& extent, Pitch pitch) {
+  if (pitch.row < extent.width || std::max({pitch.row, extent.rows, extent.planes}) > kMaxCount)
+    return false;
+  const std::uint64_t plane_rows = pitch.plane / pitch.row;
+  return extent.planes == 1 ||
+         (pitch.plane % pitch.row == 0 && plane_rows >= extent.rows && plane_rows <= kMaxCount);
 }
 
-// A copy whose pitches no call takes goes as its planes, or as its rows.
+bool engines_take(const Strided& shape) {
+  return engines_take(shape.extent, shape.from) && engines_take(shape.extent, shape.to);
+}
+
+// A copy that no call takes goes as its planes, or as its rows, as many at once as will go.
 void issue_one(const EngineCopy& copy, cudaStream_t stream, bool capturing) {
   const auto& [extent, from, to] = copy.shape;
   if (extent.dims() == 1) return check(issue_linear(copy, stream, capturing), "queue a copy");
   if (engines_take(copy.shape)) {
     return check(issue_pitched(copy, stream, capturing), "queue a strided copy");
   }
-  const bool by_planes = extent.planes > 1;
   EngineCopy part = copy;
-  part.shape = {{extent.width, by_planes ? extent.rows : 1}, {from.row}, {to.row}};
-  for (std::uint64_t i = 0; i < (by_planes ? extent.planes : extent.rows); ++i) {
+  if (extent.planes > 1) {
+    part.shape = {{extent.width, extent.rows}, {from.row}, {to.row}};
+    for (std::uint64_t plane = 0; plane < extent.planes; ++plane) {
+      part.from = copy.from + plane * from.plane;
+      part.to = copy.to + plane * to.plane;
+      issue_one(part, stream, capturing);
+    }
+    return;
+  }
+  const std::uint64_t step = extent.rows > kMaxCount ? kMaxCount : 1;
+  for (std::uint64_t row = 0; row < extent.rows; row += step) {
+    part.shape.extent.rows = std::min(step, extent.rows - row);
+    part.from = copy.from + row * from.row;
+    part.to = copy.to + row * to.row;
     issue_one(part, stream, capturing);
-    part.from += by_planes ? from.plane : from.row;
-    part.to += by_planes ? to.plane : to.row;
   }
 }
 

@@ -7,7 +7,7 @@
 #include <thread>
 #include <vector>
 
-#include "copyplan/planner/layout.hpp"
+#include "copyplan/planner/strided.hpp"
 
 namespace copyplan::cuda {
 

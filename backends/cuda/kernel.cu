@@ -1,3 +1,5 @@
+#include <atomic>
+
 #include "cuda/launch.hpp"
 
 // Lets a kernel index its parameter where it lies, without a copy for each thread.
@@ -48,7 +50,16 @@ cudaError_t start(void (*kernel)(Parameter), const void* parameter, unsigned blo
                           stream);
 }
 
+// nvcc registers and withdraws the kernels together with this file's static objects.
+std::atomic<bool> is_registered = false;
+const struct Registered {
+  Registered() { is_registered = true; }
+  ~Registered() { is_registered = false; }
+} registered;
+
 }  // namespace
+
+bool has_kernels() { return is_registered; }
 
 cudaError_t load_kernels() {
   cudaFuncAttributes unused;

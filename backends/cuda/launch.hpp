@@ -8,6 +8,9 @@
 
 namespace copyplan::cuda {
 
+/// False in a caller's static constructors that run before the kernels are registered with CUDA,
+/// and in its static destructors that run after they are withdrawn.
+bool has_kernels();
 /// Loads the kernels now. At their first launch, loading could wait for the whole device.
 cudaError_t load_kernels();
 cudaError_t launch_copy(const Launch& launch, unsigned blocks, cudaStream_t stream);

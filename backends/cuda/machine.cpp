@@ -4,25 +4,12 @@
 #include <bit>
 #include <numeric>
 #include <thread>
+#include <utility>
 
 #include "cuda/launch.hpp"
 
 namespace copyplan::cuda {
 namespace {
-
-// Through the runtime, so that a program links and starts without a driver.
-template <class Function>
-void find_driver_call(const char* name, Function& function) {
-  void* found = nullptr;
-#if CUDART_VERSION >= 12050
-  check(cudaGetDriverEntryPointByVersion(name, &found, 12000, cudaEnableLegacyStream, nullptr),
-        "find ", name);
-#else
-  check(cudaGetDriverEntryPoint(name, &found, cudaEnableLegacyStream, nullptr), "find ", name);
-#endif
-  if (found == nullptr) detail::fail(ErrorCode::unsupported, "the CUDA driver lacks ", name);
-  function = reinterpret_cast<Function>(found);
-}
 
 int attribute(cudaDeviceAttr which, int device) {
   int value = 0;
@@ -30,9 +17,36 @@ int attribute(cudaDeviceAttr which, int device) {
   return value;
 }
 
+// Freeing memory waits for all work of its context. So does cudaDeviceSynchronize, but that
+// ruins any graph that another thread is capturing, and is left for when the device is full.
+void drain_current_context() {
+  void* token = nullptr;
+  worked(worked(cudaMalloc(&token, 1)) ? cudaFree(token) : cudaDeviceSynchronize());
+}
+
+bool is_default(cudaStream_t stream) {
+  return stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
+}
+
+// Any use of the default stream would ruin the capture of a stream that is ordered with it.
+void check_default_stream(cudaStream_t stream) {
+  if (stream != nullptr && stream != cudaStreamLegacy) return;
+  CUstreamCaptureStatus unused{};
+  if (driver().is_capturing(stream, &unused) != CUDA_ERROR_STREAM_CAPTURE_IMPLICIT) return;
+  detail::fail(ErrorCode::unsupported,
+               "the default stream cannot be used while a blocking stream is being captured; "
+               "create that one with cudaStreamNonBlocking");
+}
+
 }  // namespace
 
+OnStream::OnStream(Machine& machine, cudaStream_t stream)
+    : visit(machine.context_of(stream)), queue{stream, machine.current_device()} {
+  check_default_stream(stream);
+}
+
 Machine::Machine(CudaOptions options) : options_(std::move(options)) {
+  if (is_forked_child()) current_context();  // It throws the reason.
   int count = 0;
   if (const cudaError_t status = cudaGetDeviceCount(&count); !worked(status) || count == 0) {
     detail::fail(ErrorCode::unsupported, "the CUDA backend needs an NVIDIA GPU and its driver: ",
@@ -57,14 +71,6 @@ Machine::Machine(CudaOptions options) : options_(std::move(options)) {
   }
   if (options_.ring_bytes < 64 << 10) detail::invalid("ring_bytes must be at least 64 KiB");
   if (options_.threads > 256) detail::invalid("threads must be at most 256");
-  find_driver_call("cuPointerGetAttributes", get_attributes_);
-  find_driver_call("cuStreamIsCapturing", is_capturing_);
-  find_driver_call("cuStreamQuery", query_stream_);
-  find_driver_call("cuMemcpyHtoDAsync", upload_);
-  find_driver_call("cuMemcpyDtoHAsync", download_);
-  find_driver_call("cuStreamGetCtx", get_stream_context_);
-  find_driver_call("cuCtxPushCurrent", push_context_);
-  find_driver_call("cuCtxPopCurrent", pop_context_);
 }
 
 int Machine::device_of(Memory memory) const {
@@ -75,22 +81,51 @@ int Machine::device_of(Memory memory) const {
   return options_.devices[memory.number % options_.devices.size()];
 }
 
-Queue Machine::queue_of(cudaStream_t stream) const {
-  Queue queue{stream, 0};
-  if (devices_.size() == 1) return queue;
-  // The runtime's own call for this is new in 12.8, and fails during a capture.
-  const bool is_default =
-      stream == nullptr || stream == cudaStreamLegacy || stream == cudaStreamPerThread;
-  CUcontext context = nullptr;
-  if (!is_default && (get_stream_context_(stream, &context) != CUDA_SUCCESS ||
-                      push_context_(context) != CUDA_SUCCESS)) {
-    detail::invalid("the stream is not a live CUDA stream");
-  }
-  const cudaError_t status = cudaGetDevice(&queue.device);
-  if (!is_default) pop_context_(&context);
-  check(status, "tell a stream's device");
-  return queue;
+int Machine::current_device() const {
+  int device = 0;
+  if (devices_.size() > 1) check(cudaGetDevice(&device), "tell the current device");
+  return device;
 }
+
+int Machine::home_device() const {
+  const std::vector<int>& ours = options_.devices;
+  if (current_context() != nullptr && std::ranges::count(ours, current_device()) > 0) {
+    return current_device();
+  }
+  const auto used = std::ranges::find_if(
+      ours, [&](int device) { return devices_[static_cast<std::size_t>(device)].is_used.load(); });
+  return used != ours.end() ? *used : ours.front();
+}
+
+// Like the runtime, we keep a primary context for the rest of the process.
+CUcontext Machine::context_on(int device) {
+  CUcontext current = current_context();
+  if (current != nullptr && current_device() == device) return current;
+  std::atomic<CUcontext>& primary = devices_[static_cast<std::size_t>(device)].primary_context;
+  if (primary == nullptr) {
+    CUdevice handle = 0;
+    CUcontext context = nullptr;
+    check(driver().get_device(&handle, device), "find device ", device);
+    check(driver().retain_primary_context(&context, handle), "start device ", device);
+    primary = context;
+  }
+  return primary;
+}
+
+CUcontext Machine::context_of(cudaStream_t stream) {
+  CUcontext context = current_context();
+  if (is_default(stream)) return context != nullptr ? context : context_on(home_device());
+  if (retired_.contains(stream) || driver().get_stream_context(stream, &context) != CUDA_SUCCESS) {
+    detail::invalid("the stream was destroyed, or is not one of CUDA's");
+  }
+  return context;
+}
+
+void Machine::retire(cudaStream_t stream) {
+  if (!is_default(stream)) retired_.add({stream, {context_of(stream)}});
+}
+
+bool Machine::may_launch() const { return !options_.copy_engines_only && has_kernels(); }
 
 bool Machine::could_reach(int device, int other) const {
   int can = 0;
@@ -103,7 +138,7 @@ bool Machine::reaches(int device, int other) {
   if (access == Access::unknown) {
     bool enabled = false;
     if (could_reach(device, other)) {
-      const OnDevice guard(device);
+      const Visit visit(context_on(device));
       const cudaError_t status = cudaDeviceEnablePeerAccess(other, 0);
       enabled = worked(status) || status == cudaErrorPeerAccessAlreadyEnabled;
     }
@@ -114,8 +149,8 @@ bool Machine::reaches(int device, int other) {
 
 unsigned Machine::block_limit(int device) {
   std::atomic<unsigned>& limit = devices_[static_cast<std::size_t>(device)].block_limit;
-  if (limit == 0) {
-    const OnDevice guard(device);
+  if (limit == 0 && has_kernels()) {
+    const Visit visit(context_on(device));
     check(load_kernels(), "load copyplan's kernels on device ", device);
     const int resident = attribute(cudaDevAttrMultiProcessorCount, device) *
                          attribute(cudaDevAttrMaxThreadsPerMultiProcessor, device);
@@ -157,40 +192,36 @@ Topology Machine::topology() const {
   return Topology(links);
 }
 
-void Machine::synchronize() noexcept {
-  int current = 0;
-  if (!worked(cudaGetDevice(&current))) return;
-  bool switched = false;
-  for (int device = 0; const Device& state : devices_) {
-    if (state.is_used && worked(cudaSetDevice(device))) {
-      worked(cudaDeviceSynchronize());
-      switched |= device != current;
-    }
-    ++device;
+void Machine::drain(std::optional<int> except) {
+  for (int device = 0; std::cmp_less(device, devices_.size()); ++device) {
+    if (device == except || !devices_[static_cast<std::size_t>(device)].is_used) continue;
+    const Visit visit(context_on(device));
+    drain_current_context();
   }
-  if (switched) worked(cudaSetDevice(current));
 }
 
-bool Machine::is_pinned(const void* host_address) const {
+bool Machine::is_pinned(const void* host_address) {
   CUpointer_attribute name = CU_POINTER_ATTRIBUTE_MEMORY_TYPE;
   unsigned type = 0;
   void* value = &type;
-  get_attributes_(1, &name, &value, std::bit_cast<Address>(host_address));
+  driver().get_attributes(1, &name, &value, std::bit_cast<Address>(host_address));
   return type == CU_MEMORYTYPE_HOST;
 }
 
 bool Machine::try_pageable(void* to, const void* from, std::uint64_t bytes, bool is_upload,
-                           cudaStream_t stream) const {
+                           cudaStream_t stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;
-  if (is_capturing_(stream, &capture) != CUDA_SUCCESS || capture != CU_STREAM_CAPTURE_STATUS_NONE)
+  if (driver().is_capturing(stream, &capture) != CUDA_SUCCESS ||
+      capture != CU_STREAM_CAPTURE_STATUS_NONE)
     return false;
-  if (!is_upload) return download_(to, std::bit_cast<Address>(from), bytes, stream) == CUDA_SUCCESS;
+  if (!is_upload)
+    return driver().download(to, std::bit_cast<Address>(from), bytes, stream) == CUDA_SUCCESS;
   // The driver reads a small pageable source at once, even while the stream waits for an event.
-  return query_stream_(stream) == CUDA_SUCCESS &&
-         upload_(std::bit_cast<Address>(to), from, bytes, stream) == CUDA_SUCCESS;
+  return driver().query_stream(stream) == CUDA_SUCCESS &&
+         driver().upload(std::bit_cast<Address>(to), from, bytes, stream) == CUDA_SUCCESS;
 }
 
-std::optional<Machine::Pinned> Machine::pinned_around(Address address) const {
+std::optional<Machine::Pinned> Machine::pinned_around(Address address) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
   const cudaPointerAttributes found = attributes_of(reinterpret_cast<const void*>(address));
   if (found.type == cudaMemoryTypeDevice) {
@@ -201,7 +232,8 @@ std::optional<Machine::Pinned> Machine::pinned_around(Address address) const {
   std::size_t size = 0;
   std::array names{CU_POINTER_ATTRIBUTE_RANGE_START_ADDR, CU_POINTER_ATTRIBUTE_RANGE_SIZE};
   std::array<void*, 2> values{&begin, &size};
-  if (get_attributes_(2, names.data(), values.data(), address) != CUDA_SUCCESS) return std::nullopt;
+  if (driver().get_attributes(2, names.data(), values.data(), address) != CUDA_SUCCESS)
+    return std::nullopt;
 
   Pinned pinned{{begin, begin + size}, std::nullopt};
   if (found.devicePointer != nullptr) {

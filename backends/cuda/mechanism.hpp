@@ -1,6 +1,6 @@
 #pragma once
 
-#include "copyplan/planner/layout.hpp"
+#include "copyplan/planner/strided.hpp"
 
 namespace copyplan::cuda {
 

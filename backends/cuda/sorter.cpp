@@ -29,8 +29,8 @@ std::optional<Machine::Pinned> Sorter::pinned_around(Address address, int device
   // The driver gives no range for pageable memory, so each storage would need a call. The ring is
   // right for any host memory, and by now the submission goes through it anyway.
   if (pageable_seen_ >= kPageableQuestions) return std::nullopt;
-  const OnDevice guard(device);
-  const std::optional<Machine::Pinned> pinned = machine_.pinned_around(address);
+  const Visit visit(machine_.context_on(device));
+  const std::optional<Machine::Pinned> pinned = Machine::pinned_around(address);
   if (!pinned) {
     ++pageable_seen_;
   } else {
@@ -45,7 +45,7 @@ Address Sorter::locate(const Source& storage, int device, Group& group) {
   const auto address = std::bit_cast<Address>(storage.data);
   if (storage.memory.is_gpu) {
     if (group.kernel_allowed && machine_.device_of(storage.memory) != device) {
-      const OnDevice guard(device);  // Memory from a pool ignores peer access.
+      const Visit visit(machine_.context_on(device));  // Memory from a pool ignores peer access.
       group.kernel_allowed = attributes_of(storage.data).devicePointer == storage.data;
     }
     return address;
@@ -63,13 +63,13 @@ Address Sorter::locate(const Source& storage, int device, Group& group) {
 }
 
 // For a few small blocks: no engine takes one that lies across the edge of a registration.
-bool Sorter::is_all_pageable(const Transfer& transfer) const {
+bool Sorter::is_all_pageable(const Transfer& transfer) {
   bool all = true;
   transfer.for_each_block([&](const Block& block) {
     const std::byte* const first =
         transfer.to.memory.is_gpu ? transfer.source(block.from) : transfer.target(block.to);
     all = all && (block.bytes == 0 ||
-                  !(machine_.is_pinned(first) || machine_.is_pinned(first + block.bytes - 1)));
+                  !(Machine::is_pinned(first) || Machine::is_pinned(first + block.bytes - 1)));
   });
   return all;
 }
@@ -102,8 +102,7 @@ void Sorter::add(const Transfer& transfer) {
     group.extent.width = std::ranges::max(transfer.blocks, {}, &Block::bytes).bytes;
   }
   group.is_streamed = is_streamed_;
-  group.kernel_allowed =
-      !machine_.options().copy_engines_only && (!capturing_ || device == device_);
+  group.kernel_allowed = machine_.may_launch() && (!capturing_ || device == device_);
   if (route == Route::peer) {
     group.kernel_allowed &= machine_.reaches(device, machine_.device_of(transfer.from.memory)) &&
                             machine_.reaches(device, machine_.device_of(transfer.to.memory));

@@ -61,7 +61,7 @@ class Sorter {
   };
 
   void add(const Transfer& transfer);
-  [[nodiscard]] bool is_all_pageable(const Transfer& transfer) const;
+  [[nodiscard]] static bool is_all_pageable(const Transfer& transfer);
   int kernel_device(const Transfer& transfer, Route route);
   Address locate(const Source& storage, int device, Group& group);
   std::optional<Machine::Pinned> pinned_around(Address address, int device);

@@ -15,7 +15,11 @@ class TablePool {
  public:
   static constexpr std::size_t kPageBytes = Fuser::kMaxTableBytes;
 
-  TablePool() { grow(); }
+  /// Spares the first submission an allocation.
+  void warm_up() {
+    const std::lock_guard lock(mutex_);
+    if (total_ == 0) grow();
+  }
 
   std::byte* take() {
     const std::lock_guard lock(mutex_);

@@ -14,13 +14,6 @@ using testing::Rig;
 using Pinning = Rig::Pinning;
 constexpr std::uint64_t kMiB = 1 << 20;
 
-struct OnGpu {
-  std::shared_ptr<void> machine = some_gpu();
-  CudaBackend backend{{.devices = {0}, .memories = 4}};
-  Rig rig{backend, 1};
-  Stream stream = rig.add_stream(gpu(0));
-};
-
 TEST_CASE("the CUDA backend conforms") {
   const std::shared_ptr<void> machine = some_gpu();
   CudaOptions options{.devices = {0}, .memories = 2};
@@ -63,11 +56,17 @@ TEST_CASE_FIXTURE(OnGpu, "a long list of like blocks arrives, wherever an unlike
 }
 
 TEST_CASE_FIXTURE(OnGpu, "a copy sees what earlier work in its stream is still to write") {
+  bool is_prepared = false;
+  SUBCASE("direct") {}
+  SUBCASE("prepared") { is_prepared = true; }
   const Stream other = rig.add_stream(gpu(0));
   for (const Pinning pinning : {Pinning::allocated, Pinning::pageable, Pinning::registered}) {
     for (const auto& [count, writer] :
          {std::pair(1U, stream), {3U, stream}, {100U, stream}, {1U, other}, {100U, other}}) {
       Storage from = rig.add(host(), kMiB, pinning);
+      const std::vector<Block> blocks = spaced(count, 64);
+      const std::array transfers{Transfer(from, rig.add(gpu(0), kMiB), blocks)};
+      const std::unique_ptr<Prepared> prepared = is_prepared ? backend.prepare(transfers) : nullptr;
       const auto late_write = [](void* storage) {
         std::this_thread::sleep_for(std::chrono::milliseconds(5));
         std::memset(static_cast<Storage*>(storage)->data, 7, kMiB);
@@ -75,7 +74,8 @@ TEST_CASE_FIXTURE(OnGpu, "a copy sees what earlier work in its stream is still t
       REQUIRE(cudaLaunchHostFunc(writer, late_write, &from) == cudaSuccess);
       backend.wait(stream, backend.fence(writer));
       rig.expect(Fill{from, 0, {kMiB}, {}, std::array{std::byte{7}}});
-      rig.submit({from, rig.add(gpu(0), kMiB), spaced(count, 64)}, stream);
+      prepared ? prepared->submit(stream) : backend.submit(transfers, stream);
+      rig.expect(transfers);
       CHECK_NOTHROW(rig.check());
     }
   }
@@ -128,7 +128,13 @@ TEST_CASE_FIXTURE(OnGpu, "a capture refuses pageable memory, and stays usable") 
   const Transfer fine(rig.add(host(), kMiB), device);
   const std::unique_ptr<Prepared> prepared =
       backend.prepare(std::array{Transfer(pageable, device)});
+  const std::unique_ptr<Prepared> small =
+      backend.prepare(std::array{Transfer(pageable, device, Block{0, 0, 8})});
   const Graph graph(stream, [&] {
+    CHECK(backend.is_capturing(stream));
+    CHECK_REFUSED(unsupported, "captured", small->submit(stream));
+    CHECK_REFUSED(unsupported, "captured", backend.synchronize(stream));
+    CHECK_REFUSED(unsupported, "captured", backend.fence(stream).wait());
     CHECK_REFUSED(unsupported, "captured",
                   backend.submit({pageable, device, Block{0, 0, 8}}, stream));
     CHECK_REFUSED(unsupported, "captured",
@@ -165,6 +171,54 @@ TEST_CASE_FIXTURE(OnGpu, "storage that is not where it claims to be is refused")
   CHECK_REFUSED(invalid_argument, "on device 0",
                 backend.copy({{host(), device.data, 4096}, pinned, spaced(9, 8)}));
   CHECK_REFUSED(invalid_argument, "gpu4", backend.allocate(gpu(4), 1));
+  CHECK_NOTHROW(rig.check());
+}
+
+TEST_CASE_FIXTURE(OnGpu, "a prepared submission notices what becomes of its storage") {
+  const Storage from = rig.add(host(), kMiB, Pinning::pageable);
+  const std::vector<Block> blocks = spaced(500, 256);
+  const std::array transfers{Transfer(from, rig.add(gpu(0), kMiB), blocks)};
+  Registration pinned(backend, from.data, from.bytes);
+  const std::unique_ptr<Prepared> unpinned = backend.prepare(transfers);
+  const std::unique_ptr<Prepared> freed =
+      backend.prepare(std::array{Transfer(from, OwnedStorage(backend, gpu(0), kMiB))});
+  pinned = {};
+  unpinned->submit(stream);
+  rig.expect(transfers);
+  CHECK_NOTHROW(rig.check());
+  CHECK_REFUSED(invalid_argument, "has been freed", freed->submit(stream));
+}
+
+TEST_CASE_FIXTURE(OnGpu, "a stream that was destroyed is refused") {
+  const Transfer transfer(rig.add(host(), 64), rig.add(gpu(0), 64));
+  const Stream destroyed = OwnedStream(backend, gpu(0)).get();
+  const OwnedStream next(backend, gpu(0));
+  CHECK_REFUSED(invalid_argument, "destroyed", backend.submit(transfer, destroyed));
+  CHECK_REFUSED(invalid_argument, "destroyed", backend.fence(destroyed));
+  CHECK_REFUSED(invalid_argument, "destroyed", backend.synchronize(destroyed));
+  CHECK_REFUSED(invalid_argument, "destroyed", backend.stream_id(destroyed));
+  backend.destroy_stream(destroyed);
+  rig.submit(transfer, next);
+  backend.synchronize(next);
+  CHECK_NOTHROW(rig.check());
+}
+
+TEST_CASE("the engines take planes that are 2^32 rows or bytes apart") {
+  const std::shared_ptr<void> machine = some_gpu();
+  CudaBackend backend({.devices = {0}, .copy_engines_only = true});
+  Rig rig(backend, 1);
+  constexpr std::uint64_t kFarPlane = 2 * ((std::uint64_t{1} << 32) + 1);
+  const OwnedStorage big(backend, gpu(0), kFarPlane + kMiB);
+  const Storage from = rig.add(host(), 64);
+  const Extent extent{1, 4, 2};
+  const Pitch dense{1, 4};
+  for (const Pitch far : {Pitch{2, kFarPlane}, Pitch{4096, kFarPlane - 2}}) {
+    const Storage to = rig.add(host(), 64);
+    backend.copy({from, big, 0, 0, {extent, dense, far}});
+    backend.copy({big, to, 0, 0, {{1, 4}, {far.row}, {1}}});
+    backend.copy({big, to, far.plane, 4, {{1, 4}, {far.row}, {1}}});
+    rig.expect(std::array{Transfer(from, to, Block{0, 0, 8})});
+  }
   CHECK_NOTHROW(rig.check());
 }
 

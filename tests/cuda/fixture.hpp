@@ -14,6 +14,13 @@ namespace copyplan {
 /// Keeps a GPU there to test on: a simulated one, or the real one, by which program this is in.
 std::shared_ptr<void> some_gpu();
 
+struct OnGpu {
+  std::shared_ptr<void> machine = some_gpu();
+  CudaBackend backend{{.devices = {0}, .memories = 4}};
+  testing::Rig rig{backend, 1};
+  Stream stream = rig.add_stream(gpu(0));
+};
+
 /// `count` blocks with gaps between them.
 inline std::vector<Block> spaced(std::uint64_t count, std::uint64_t bytes) {
   std::vector<Block> blocks;

@@ -79,6 +79,16 @@ TEST_CASE("offsets and pitches past 32 bits arrive") {
   }
 }
 
+TEST_CASE_FIXTURE(OnGpu, "read-only memory is not pinned, but copied") {
+  static constexpr std::array<char, 64> kConstant{1, 2, 3};
+  CHECK_REFUSED(invalid_argument, "read-only", Registration(backend, kConstant.data(), 64));
+  const OwnedStorage device(backend, gpu(0), 64);
+  std::array<char, 64> back{};
+  backend.copy({{host(), kConstant.data(), 64}, device});
+  backend.copy({device, {host(), back.data(), 64}});
+  CHECK(back == kConstant);
+}
+
 }  // namespace
 }  // namespace copyplan
 

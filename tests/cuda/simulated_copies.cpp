@@ -21,6 +21,8 @@ cudaError_t queue_copy(State& s, void* to, const void* from, const Strided& shap
       std::memcpy(transfer.target(block.to), transfer.source(block.from), block.bytes);
     });
   };
+  const bool is_pageable = s.find(from) == nullptr || s.find(to) == nullptr;
+  if (is_pageable && !s.allows_unsafe_call()) return cudaErrorStreamCaptureUnsupported;
   if (s.find(from) == nullptr) {
     if (shape.extent.dims() > 1) s.misuses.emplace_back("a strided copy from pageable memory");
     const auto* const first = static_cast<const std::byte*>(from);
@@ -39,10 +41,13 @@ cudaError_t queue_pitched(State& s, const cudaPitchedPtr& to, const cudaPitchedP
   if (std::min(from.pitch, to.pitch) < extent.width || std::max(from.pitch, to.pitch) > INT32_MAX) {
     return cudaErrorInvalidPitchValue;
   }
+  const auto plane = [](const cudaPitchedPtr& end) {  // CUDA keeps 32 bits of a plane's rows.
+    return end.pitch * static_cast<std::uint32_t>(end.ysize);
+  };
   return queue_copy(s, to.ptr, from.ptr,
                     {{extent.width, extent.height, extent.depth},
-                     {from.pitch, from.pitch * from.ysize},
-                     {to.pitch, to.pitch * to.ysize}},
+                     {from.pitch, plane(from)},
+                     {to.pitch, plane(to)}},
                     stream);
 }
 
@@ -76,8 +81,10 @@ cuda::Address reached(State& s, cuda::Address address, std::uint64_t bytes, int 
 cudaError_t queue_kernel(const char* name, unsigned blocks, cudaStream_t stream,
                          const std::function<void(State&, int)>& body) {
   return call(name, true, [&](State& s) {
-    const int device = s.stream(stream).device;
-    if (device != current_device() || blocks == 0) return cudaErrorInvalidResourceHandle;
+    if (!s.has_kernels) return cudaErrorInvalidDeviceFunction;
+    if (s.stream(stream).context != thread().context || blocks == 0)
+      return cudaErrorInvalidResourceHandle;
+    const int device = current_device();
     s.launches.streams.insert(stream);
     s.launches.most_blocks = std::max(s.launches.most_blocks, blocks);
     s.push(stream, [&s, body, device] { body(s, device); });
@@ -89,6 +96,8 @@ cudaError_t queue_kernel(const char* name, unsigned blocks, cudaStream_t stream,
 }  // namespace copyplan::simulated
 
 namespace copyplan::cuda {
+
+bool has_kernels() { return simulated::state().has_kernels; }
 
 cudaError_t load_kernels() {
   return simulated::call("load_kernels", true, [](simulated::State&) { return cudaSuccess; });

@@ -1,7 +1,6 @@
 // The simulated runtime's devices, memory, streams, events and graphs.
 
-#include <cuda.h>
-#include <doctest/doctest.h>
+#include <sys/mman.h>
 
 #include <cstring>
 
@@ -10,23 +9,28 @@
 namespace copyplan::simulated {
 namespace {
 
-std::unique_ptr<State>& machine() {
-  static std::unique_ptr<State> instance;
-  return instance;
+std::shared_ptr<void> new_memory(std::size_t bytes) {
+  // From this size there is no garbage in it, and it takes room only where it is touched.
+  constexpr std::size_t kSparseBytes = std::size_t{1} << 32;
+  constexpr std::align_val_t kAlignment{256};
+  if (bytes >= kSparseBytes) {
+    const int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE;
+    return {mmap(nullptr, bytes, PROT_READ | PROT_WRITE, flags, -1, 0),
+            [bytes](void* data) { munmap(data, bytes); }};
+  }
+  return {std::memset(::operator new(bytes, kAlignment), 0xd5, bytes),
+          [](void* data) { ::operator delete(data, kAlignment); }};
 }
 
-cudaError_t& last_error() {
-  thread_local cudaError_t error = cudaSuccess;
-  return error;
-}
-
-cudaError_t add_allocation(State& s, const void* data, std::size_t bytes, Allocation::Kind kind) {
+cudaError_t add_allocation(State& s, const void* data, std::size_t bytes, Allocation::Kind kind,
+                           std::shared_ptr<void> memory = nullptr) {
   const auto begin = std::bit_cast<std::uint64_t>(data);
   const auto next = s.allocations.upper_bound(begin);
   if (next != s.allocations.end() && next->second.addresses.begin < begin + bytes) {
     return cudaErrorHostMemoryAlreadyRegistered;
   }
-  s.allocations[begin + bytes] = {kind, {begin, begin + bytes}, current_device()};
+  s.allocations[begin + bytes] = {
+      kind, {begin, begin + bytes}, current_device(), std::move(memory)};
   return cudaSuccess;
 }
 
@@ -37,8 +41,9 @@ cudaError_t allocate(State& s, void** data, std::size_t bytes, Allocation::Kind 
   }
   if (used + bytes > (kind == Allocation::device ? s.setup.device_bytes : 1U << 31))
     return cudaErrorMemoryAllocation;
-  *data = std::memset(::operator new(bytes, std::align_val_t{256}), 0xd5, bytes);
-  return add_allocation(s, *data, bytes, kind);
+  const std::shared_ptr<void> memory = new_memory(bytes);
+  *data = memory.get();
+  return add_allocation(s, *data, bytes, kind, memory);
 }
 
 cudaError_t release(State& s, void* data, Allocation::Kind kind) {
@@ -47,153 +52,28 @@ cudaError_t release(State& s, void* data, Allocation::Kind kind) {
     s.misuses.emplace_back("released what was not allocated");
     return cudaErrorInvalidValue;
   }
+  if (kind == Allocation::device) s.drain(found->owner);
   s.allocations.erase(found->addresses.end);
-  if (kind != Allocation::registered) ::operator delete(data, std::align_val_t{256});
   return cudaSuccess;
 }
 
-CUresult get_attributes(unsigned count, CUpointer_attribute* /*names*/, void** values,
-                        CUdeviceptr address) {
-  const std::lock_guard lock(state().mutex);
-  const Allocation* const found = state().find(address);
-  if (found == nullptr) return CUDA_SUCCESS;
-  if (count == 1) {
-    *static_cast<unsigned*>(values[0]) =
-        found->kind == Allocation::device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
-  } else {
-    *static_cast<std::uint64_t*>(values[0]) = found->addresses.begin;
-    *static_cast<std::size_t*>(values[1]) = found->addresses.size();
+cudaError_t synchronize_device(State& s) {
+  for (CUstream_st* captured : s.capturing) {
+    captured->capture->is_ruined |= captured->context == thread().context;
   }
-  return CUDA_SUCCESS;
+  s.drain(current_device());
+  return cudaSuccess;
 }
 
-// A stream stands for its context, and a push swaps it with the current one until the pop.
-int& pushed_device() {
-  thread_local int device = 0;
-  return device;
-}
-CUresult get_context(CUstream stream, CUcontext* context) {
-  *context = std::bit_cast<CUcontext>(stream);
-  return CUDA_SUCCESS;
-}
-CUresult push_context(CUcontext context) {
-  pushed_device() = std::exchange(current_device(), std::bit_cast<CUstream>(context)->device);
-  return CUDA_SUCCESS;
-}
-CUresult pop_context(CUcontext* /*context*/) {
-  current_device() = pushed_device();
-  return CUDA_SUCCESS;
-}
-
-CUresult is_capturing(CUstream stream, CUstreamCaptureStatus* status) {
-  const std::lock_guard lock(state().mutex);
-  *status = state().stream(stream).capture ? CU_STREAM_CAPTURE_STATUS_ACTIVE
-                                           : CU_STREAM_CAPTURE_STATUS_NONE;
-  return CUDA_SUCCESS;
-}
-CUresult query_stream(CUstream stream) { return static_cast<CUresult>(cudaStreamQuery(stream)); }
-CUresult copy(void* to, const void* from, std::size_t bytes, CUstream stream) {
-  const cudaError_t pending = last_error();  // The driver leaves the runtime's last error alone.
-  const cudaError_t status = cudaMemcpyAsync(to, from, bytes, cudaMemcpyDefault, stream);
-  last_error() = pending;
-  return static_cast<CUresult>(status);
-}
-CUresult upload(CUdeviceptr to, const void* from, std::size_t bytes, CUstream stream) {
-  return copy(std::bit_cast<void*>(to), from, bytes, stream);
-}
-CUresult download(void* to, CUdeviceptr from, std::size_t bytes, CUstream stream) {
-  return copy(to, std::bit_cast<void*>(from), bytes, stream);
-}
-
-cudaError_t find_entry(const char* name, void** found) {
-  const std::map<std::string, void*> entries{
-      {"cuPointerGetAttributes", reinterpret_cast<void*>(get_attributes)},
-      {"cuStreamIsCapturing", reinterpret_cast<void*>(is_capturing)},
-      {"cuStreamQuery", reinterpret_cast<void*>(query_stream)},
-      {"cuMemcpyHtoDAsync", reinterpret_cast<void*>(upload)},
-      {"cuMemcpyDtoHAsync", reinterpret_cast<void*>(download)},
-      {"cuStreamGetCtx", reinterpret_cast<void*>(get_context)},
-      {"cuCtxPushCurrent", reinterpret_cast<void*>(push_context)},
-      {"cuCtxPopCurrent", reinterpret_cast<void*>(pop_context)}};
-  *found = entries.at(name);
+cudaError_t end_capture(State& s, cudaStream_t stream, cudaGraph_t* graph) {
+  s.capturing.erase(stream);
+  std::unique_ptr<CUgraph_st> captured = std::move(stream->capture);
+  if (captured->is_ruined) return cudaErrorStreamCaptureInvalidated;
+  *graph = captured.release();
   return cudaSuccess;
 }
 
 }  // namespace
-
-State& state() { return *machine(); }
-
-int& current_device() {
-  thread_local int device = 0;
-  return device;
-}
-
-cudaError_t call(const char* name, bool can_fail, const std::function<cudaError_t(State&)>& body) {
-  State& s = state();
-  const std::lock_guard lock(s.mutex);
-  ++s.calls[name];
-  const cudaError_t status = s.setup.devices == 0                  ? cudaErrorInsufficientDriver
-                             : can_fail && s.successes_left-- == 0 ? cudaErrorUnknown
-                                                                   : body(s);
-  if (status != cudaSuccess && status != cudaErrorNotReady) last_error() = status;
-  return status;
-}
-
-std::optional<std::uint64_t> State::mapped(const Allocation& allocation, std::uint64_t address,
-                                           int device) const {
-  if (allocation.kind == Allocation::registered) {
-    if (setup.registered == Setup::Registered::unreachable) return std::nullopt;
-    return address + (setup.registered == Setup::Registered::translated ? kTranslation : 0);
-  }
-  const bool is_peer = !allocation.is_pool && enabled_peers.contains({device, allocation.owner});
-  const bool reaches =
-      allocation.kind == Allocation::pinned || allocation.owner == device || is_peer;
-  return reaches ? std::optional(address) : std::nullopt;
-}
-
-CUstream_st& State::stream(cudaStream_t handle) {
-  return handle != nullptr ? *handle
-                           : default_streams.at(static_cast<std::size_t>(current_device()));
-}
-
-void State::push(cudaStream_t handle, std::function<void()> work) {
-  CUstream_st& target = stream(handle);
-  target.capture ? target.capture->work.push_back(std::move(work))
-                 : queues->push(target.queue, std::move(work));
-}
-
-void State::finish(cudaStream_t handle) {
-  if (stream(handle).capture) misuses.emplace_back("waited for a stream that is being captured");
-  queues->mark(stream(handle).queue).wait();
-}
-
-Machine::Machine(const Setup& setup) {
-  machine() = std::make_unique<State>();
-  state().setup = setup;
-  for (int device = 0; device < setup.devices; ++device) {
-    state().default_streams.push_back(
-        {device, state().next_stream_id++, state().queues->open(), nullptr});
-  }
-  current_device() = 0;
-  last_error() = cudaSuccess;
-}
-
-Machine::~Machine() {
-  state().queues->drain();
-  for (const std::string& misuse : state().misuses) FAIL_CHECK(misuse);
-  CHECK(state().allocations.empty());
-  CHECK(state().live_handles == 0);
-}
-
-std::map<std::string, int> take_calls() { return std::exchange(state().calls, {}); }
-Launches take_launches() { return std::exchange(state().launches, {}); }
-bool fail_after(std::int64_t successes) {
-  return std::exchange(state().successes_left, successes) >= 0;
-}
-void mark_as_pool(const void* data) {
-  state().allocations.at(state().find(data)->addresses.end).is_pool = true;
-}
-
 }  // namespace copyplan::simulated
 
 using namespace copyplan::simulated;
@@ -208,20 +88,13 @@ using namespace copyplan::simulated;
 const char* cudaGetErrorString(cudaError_t error) {
   return error == cudaErrorInsufficientDriver ? "no driver" : "a simulated error";
 }
-cudaError_t cudaGetLastError() { return std::exchange(last_error(), cudaSuccess); }
-#if CUDART_VERSION >= 12050
-cudaError_t cudaGetDriverEntryPointByVersion(const char* name, void** found, unsigned,
-                                             unsigned long long, cudaDriverEntryPointQueryResult*) {
-#else
-cudaError_t cudaGetDriverEntryPoint(const char* name, void** found, unsigned long long,
-                                    cudaDriverEntryPointQueryResult*) {
-#endif
-  return find_entry(name, found);
-}
+cudaError_t cudaGetLastError() { return std::exchange(thread().last_error, cudaSuccess); }
 
 cudaError_t cudaGetDeviceCount(int* count) { SIMULATE(false, *count = s.setup.devices); }
 cudaError_t cudaGetDevice(int* device) { SIMULATE(false, *device = current_device()); }
-cudaError_t cudaSetDevice(int device) { SIMULATE(false, current_device() = device); }
+cudaError_t cudaSetDevice(int device) {
+  SIMULATE(false, thread().context = &s.primary_context(device));
+}
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr which, int) {
   SIMULATE(true, *value = which == cudaDevAttrMultiProcessorCount ? 4 : 2048);
 }
@@ -241,7 +114,9 @@ cudaError_t cudaDeviceEnablePeerAccess(int other, unsigned) {
       if (!s.enabled_peers.emplace(current_device(), other)
                .second) return cudaErrorPeerAccessAlreadyEnabled);
 }
-cudaError_t cudaDeviceSynchronize() { SIMULATE(false, s.queues->drain()); }
+cudaError_t cudaDeviceSynchronize() {
+  return call("cudaDeviceSynchronize", false, synchronize_device);
+}
 
 cudaError_t cudaMalloc(void** data, size_t bytes) {
   return call("cudaMalloc", true,
@@ -255,9 +130,7 @@ cudaError_t cudaHostRegister(void* data, size_t bytes, unsigned) {
   return call("cudaHostRegister", true,
               [&](State& s) { return add_allocation(s, data, bytes, Allocation::registered); });
 }
-cudaError_t cudaFree(void* data) {
-  SIMULATE(false, s.queues->drain(); release(s, data, Allocation::device));
-}
+cudaError_t cudaFree(void* data) { SIMULATE(false, release(s, data, Allocation::device)); }
 cudaError_t cudaFreeHost(void* data) { SIMULATE(false, release(s, data, Allocation::pinned)); }
 cudaError_t cudaHostUnregister(void* data) {
   SIMULATE(false, release(s, data, Allocation::registered));
@@ -270,18 +143,19 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* poi
       out->type = found->kind == Allocation::device ? cudaMemoryTypeDevice : cudaMemoryTypeHost;
       out->device = found->owner;
       out->devicePointer = std::bit_cast<void*>(mapped.value_or(0));
+      if (thread().context == nullptr) out->devicePointer = nullptr;
     }
     return cudaSuccess;
   });
 }
 
-cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned) {
-  SIMULATE(true, *stream = new CUstream_st{current_device(), s.next_stream_id++, s.queues->open(),
-                                           nullptr};
+cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
+  SIMULATE(true, *stream = &s.new_stream(*thread().context, flags != cudaStreamNonBlocking);
            ++s.live_handles);
 }
 cudaError_t cudaStreamDestroy(cudaStream_t stream) {
-  SIMULATE(false, s.queues->close(stream->queue); delete stream; --s.live_handles);
+  SIMULATE(false, stream->last_fence = s.queues->mark(s.stream(stream).queue);
+           s.queues->close(stream->queue); --s.live_handles);
 }
 cudaError_t cudaStreamGetId(cudaStream_t stream, unsigned long long* id) {
   SIMULATE(true, *id = s.stream(stream).id);
@@ -300,12 +174,15 @@ cudaError_t cudaLaunchHostFunc(cudaStream_t stream, cudaHostFn_t function, void*
 }
 
 cudaError_t cudaEventCreateWithFlags(cudaEvent_t* event, unsigned) {
-  SIMULATE(true, *event = new CUevent_st{current_device(), {}}; ++s.live_handles);
+  SIMULATE(true, *event = new CUevent_st{thread().context, {}}; s.events[*event].reset(*event);
+           ++s.live_handles);
 }
-cudaError_t cudaEventDestroy(cudaEvent_t event) { SIMULATE(false, delete event; --s.live_handles); }
+cudaError_t cudaEventDestroy(cudaEvent_t event) {
+  SIMULATE(false, s.events.erase(event); --s.live_handles);
+}
 cudaError_t cudaEventRecord(cudaEvent_t event, cudaStream_t stream) {
   SIMULATE(true,
-           if (event->device != s.stream(stream).device) return cudaErrorInvalidResourceHandle;
+           if (event->context != s.stream(stream).context) return cudaErrorInvalidResourceHandle;
            event->fence = s.queues->mark(s.stream(stream).queue));
 }
 cudaError_t cudaEventQuery(cudaEvent_t event) {
@@ -317,11 +194,13 @@ cudaError_t cudaStreamIsCapturing(cudaStream_t stream, cudaStreamCaptureStatus* 
   SIMULATE(true, *status = s.stream(stream).capture ? cudaStreamCaptureStatusActive
                                                     : cudaStreamCaptureStatusNone);
 }
-cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode) {
-  SIMULATE(false, stream->capture = std::make_unique<CUgraph_st>());
+cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
+  SIMULATE(false, stream->capture = std::make_unique<CUgraph_st>(CUgraph_st{mode, &thread()});
+           s.capturing.insert(stream));
 }
 cudaError_t cudaStreamEndCapture(cudaStream_t stream, cudaGraph_t* graph) {
-  SIMULATE(false, *graph = stream->capture.release());
+  return call("cudaStreamEndCapture", false,
+              [&](State& s) { return end_capture(s, stream, graph); });
 }
 cudaError_t cudaGraphInstantiate(cudaGraphExec_t* ready, cudaGraph_t graph, unsigned long long) {
   SIMULATE(false, *ready = std::bit_cast<cudaGraphExec_t>(graph));

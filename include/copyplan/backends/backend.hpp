@@ -110,7 +110,7 @@ class Backend {
     return allocate(memory, bytes);
   }
   virtual void deallocate_idle(const Storage& storage) noexcept { deallocate(storage); }
-  /// Pins memory that the caller owns.
+  /// Pins writable memory that the caller owns.
   virtual void register_host(const Source& /*memory*/) {}
   virtual void unregister_host(const Source& /*memory*/) noexcept {}
 

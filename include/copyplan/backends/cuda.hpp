@@ -35,9 +35,10 @@ struct DeviceInfo {
 /// Runs transfers on NVIDIA GPUs, each by the fastest mechanism: the copy engines, one fused kernel
 /// for many small or strided copies, or a pinned ring for pageable memory.
 ///
-/// A submission of device and pinned memory never blocks. One with pageable memory first waits for
-/// the stream; when it returns, pageable sources may be reused and pageable destinations are
-/// written. The caller's current device is left as it was.
+/// A submission of device and pinned memory blocks only while its stream's queue is full. One with
+/// pageable memory first waits for the stream; when it returns, pageable sources may be reused and
+/// pageable destinations are written. The caller's current context is left as it was, and other
+/// threads may capture graphs meanwhile.
 class CudaBackend final : public Backend {
  public:
   /// Throws `unsupported` without a driver or a GPU.
@@ -71,7 +72,7 @@ class CudaBackend final : public Backend {
   void check_storage(const Source& storage) override;
 
   struct Impl;
-  std::unique_ptr<Impl> impl_;
+  std::shared_ptr<Impl> impl_;  // Prepared submissions share it.
 };
 
 }  // namespace copyplan
