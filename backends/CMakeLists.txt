@@ -1,6 +1,6 @@
 find_package(Threads REQUIRED)
 
-copyplan_library(backend backend.cpp batch.cpp bind.cpp measure.cpp overlap.cpp)
+copyplan_library(backend backend.cpp batch.cpp bind.cpp lattice.cpp measure.cpp overlap.cpp)
 target_link_libraries(copyplan_backend PUBLIC copyplan::planner)
 
 copyplan_library(mock mock/mock.cpp mock/queues.cpp)

@@ -4,6 +4,7 @@
 #include "copyplan/backends/batch.hpp"
 #include "fill_source.hpp"
 #include "kept_transfers.hpp"
+#include "lattice.hpp"
 
 namespace copyplan {
 namespace {
@@ -78,12 +79,12 @@ void Backend::fill(const Fill& fill, Stream stream) {
     detail::fail(ErrorCode::too_large, "a fill's pattern has at most ", Fill::kMaxPattern,
                  " bytes");
   }
-  if (fill.pattern.empty() || fill.extent.width % fill.pattern.size() != 0) {
-    detail::invalid("a fill of ", fill.extent.width, " bytes a row is not a whole number of ",
+  if (fill.pattern.empty() || fill.shape.width() % fill.pattern.size() != 0) {
+    detail::invalid("a fill of ", fill.shape.width(), " bytes a run is not a whole number of ",
                     fill.pattern.size(), "-byte patterns");
   }
-  if (detail::is_empty(fill.extent)) return;
-  detail::check_region(fill.to, fill.offset, fill.extent, fill.pitch, "destination");
+  if (fill.shape.empty()) return;
+  detail::Lattice(fill.to, fill.offset, fill.shape, &Axis::to).check_runs_apart();
   check_storage(fill.to);
   enqueue_fill(fill, stream);
 }

@@ -75,7 +75,11 @@ struct Batch::Impl {
   void add(const Transfer& transfer, Range from, Range to) {
     detail::check_inside(transfer.from, from.end, "source");
     detail::check_inside(transfer.to, to.end, "destination");
-    overlaps.add(merged.emplace_back(transfer), from, to);
+    const auto addresses = [](const void* data, Range offsets) {
+      const auto base = std::bit_cast<std::uintptr_t>(data);
+      return Range{base + offsets.begin, base + offsets.end};
+    };
+    overlaps.add(merged.emplace_back(transfer), addresses(transfer.from.data, from), addresses(transfer.to.data, to));
   }
 
   void add_list(const Transfer& transfer, const List& list) {
@@ -86,15 +90,11 @@ struct Batch::Impl {
   }
 
   void add_strided(const Transfer& transfer) {
-    const auto& [extent, from, to] = transfer.shape;
-    detail::check_region(transfer.from, transfer.from_offset, extent, from, "source");
-    detail::check_region(transfer.to, transfer.to_offset, extent, to, "destination");
-    Transfer reduced = transfer;
-    reduced.shape = {{extent.width}, {}, {}};
-    reduced.shape.repeat(extent.rows, from.row, to.row);
-    reduced.shape.repeat(extent.planes, from.plane, to.plane);
-    add(reduced, {transfer.from_offset, transfer.from_offset + detail::reach(extent, from)},
-        {transfer.to_offset, transfer.to_offset + detail::reach(extent, to)});
+    const detail::Lattice from(transfer.from, transfer.from_offset, transfer.shape, &Axis::from);
+    const detail::Lattice to(transfer.to, transfer.to_offset, transfer.shape, &Axis::to);
+    to.check_runs_apart();
+    merged.emplace_back(transfer).shape.reduce();
+    overlaps.add(merged.back(), from.span(), to.span());
   }
 
   // Sorts by a key, and calls `see` for each stretch of equal keys.
@@ -132,7 +132,7 @@ struct Batch::Impl {
     std::span<Block> room = room_for(singles.size());
     for_each_group(singles, same_ends, [&](std::span<const Transfer*> group) {
       std::ranges::transform(group, room.begin(), [](const Transfer* t) {
-        return Block{t->from_offset, t->to_offset, t->shape.extent.width};
+        return Block{t->from_offset, t->to_offset, t->shape.width()};
       });
       add_list(*group.front(), tidy(room.first(group.size()), *group.front()));
       room = room.subspan(group.size());
@@ -164,9 +164,9 @@ std::span<const Transfer> Batch::merge(std::span<const Transfer> transfers) {
   for (const Transfer& transfer : transfers) {
     if (transfer.is_list()) {
       batch.with_lists.push_back(&transfer);
-    } else if (detail::is_empty(transfer.shape.extent)) {
+    } else if (transfer.shape.empty()) {
       continue;
-    } else if (transfer.shape.extent.dims() == 1 && transfers.size() > 1) {
+    } else if (transfer.shape.dims() == 1 && transfers.size() > 1) {
       batch.singles.push_back(&transfer);
     } else {
       batch.add_strided(transfer);

@@ -11,11 +11,11 @@ class FillSource {
  public:
   explicit FillSource(const Fill& fill) {
     constexpr std::uint64_t kMostRepeats = 4096;
-    const std::uint64_t size = std::min(fill.extent.width, kMostRepeats * fill.pattern.size());
+    const std::uint64_t size = std::min(fill.shape.width(), kMostRepeats * fill.pattern.size());
     while (repeats_.size() < size) {
       repeats_.insert(repeats_.end(), fill.pattern.begin(), fill.pattern.end());
     }
-    const Transfer rows({}, fill.to, 0, fill.offset, {fill.extent, {}, fill.pitch});
+    const Transfer rows({}, fill.to, 0, fill.offset, fill.shape);
     rows.for_each_block([&](const Block& row) {
       for (std::uint64_t done = 0; done < row.bytes; done += size) {
         blocks_.push_back({0, row.to + done, std::min(size, row.bytes - done)});

@@ -11,36 +11,17 @@ std::uint64_t address_of(const Transfer& transfer, const Block& block, bool is_w
                                                   : transfer.source(block.from));
 }
 
-// An address in both, if there is one.
-std::optional<std::uint64_t> meet(const Lattice& a, const Lattice& b) {
-  const Range common = intersection(a.span(), b.span());
-  if (common.empty()) return std::nullopt;
-  if (a.step() < b.step()) return meet(b, a);
-  if (a.step() == 0) return common.begin;
-  // With equal steps the pattern repeats, so the first few parts decide.
-  const std::uint64_t first = a.first_past(common.begin);
-  const std::uint64_t stop = a.step() == b.step() ? std::min(a.count(), first + 3) : a.count();
-  for (std::uint64_t i = first; i < stop && a.part(i).begin < common.end; ++i) {
-    if (const auto found = meet(a.part(i), b)) return found;
-  }
-  return std::nullopt;
-}
-
 }  // namespace
 
 void refuse_overlap(Memory memory, std::uintptr_t address, bool both_written) {
   fail(ErrorCode::overlap, "one submission ", both_written ? "writes" : "both reads and writes",
-       " the byte at 0x", std::hex, address, std::dec, " in ", memory, both_written ? " twice" : "",
+       " a byte at or after 0x", std::hex, address, std::dec, " in ", memory, both_written ? " twice" : "",
        "; its transfers run in any order, so submit these one after the other");
 }
 
 void OverlapFinder::add(const Transfer& transfer, Range from, Range to) {
-  const auto span = [](const void* data, Range offsets) {
-    const auto base = std::bit_cast<std::uintptr_t>(data);
-    return Range{base + offsets.begin, base + offsets.end};
-  };
-  sides_.push_back({transfer.from.memory, span(transfer.from.data, from), &transfer, false});
-  sides_.push_back({transfer.to.memory, span(transfer.to.data, to), &transfer, true});
+  sides_.push_back({transfer.from.memory, from, &transfer, false});
+  sides_.push_back({transfer.to.memory, to, &transfer, true});
 }
 
 void OverlapFinder::check_pairs(std::span<const Side> sides) {
@@ -49,17 +30,16 @@ void OverlapFinder::check_pairs(std::span<const Side> sides) {
     const Transfer& transfer = *side.transfer;
     for (const Block& block : transfer.blocks) {
       lattices_.push_back(
-          {{address_of(transfer, block, side.is_written), {block.bytes}, {}}, side.is_written});
+          {{address_of(transfer, block, side.is_written), block.bytes}, side.is_written});
     }
     if (transfer.is_list()) continue;
-    const Pitch pitch = side.is_written ? transfer.shape.to : transfer.shape.from;
-    lattices_.push_back({{side.span.begin, transfer.shape.extent, pitch}, side.is_written});
+    lattices_.emplace_back(side.is_written ? Lattice(transfer.to, transfer.to_offset, transfer.shape, &Axis::to) : Lattice(transfer.from, transfer.from_offset, transfer.shape, &Axis::from), side.is_written);
   }
   for (auto a = lattices_.begin(); a != lattices_.end(); ++a) {
     for (auto b = a + 1; b != lattices_.end(); ++b) {
       if (!a->second && !b->second) continue;
-      if (const auto found = meet(a->first, b->first)) {
-        refuse_overlap(sides.front().memory, *found, a->second && b->second);
+      if (a->first.meets(b->first)) {
+        refuse_overlap(sides.front().memory, std::max(a->first.span().begin, b->first.span().begin), a->second && b->second);
       }
     }
   }
@@ -96,7 +76,7 @@ void OverlapFinder::check() {
     for (; last != sides_.end() && last->memory == first->memory && last->span.begin < end;
          ++last) {
       end = std::max(end, last->span.end);
-      runs += last->transfer->shape.extent.rows * last->transfer->shape.extent.planes;
+      runs += last->transfer->shape.runs();
       any_written |= last->is_written;
       regions += std::max<std::size_t>(last->transfer->blocks.size(), 1);
     }

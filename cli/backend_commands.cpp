@@ -56,8 +56,8 @@ void check_fits(const Scenario& scenario, bool on_cuda, bool with_data) {
     const Layout layout(scenario.shape, replica.window, replica.pitch);
     if (!on_cuda || !replica.memory.is_gpu)
       largest[id] = std::max(largest[id], static_cast<double>(layout.bytes()));
-    const Extent extent = strided(layout.window(), layout, Layout(scenario.shape)).extent;
-    rows = std::max(rows, static_cast<double>(extent.rows) * static_cast<double>(extent.planes));
+    const Strided shape = strided(layout.window(), layout, Layout(scenario.shape));
+    rows = std::max(rows, static_cast<double>(shape.runs()));
   });
   constexpr double kMockBytesPerRow = 72;
   double needed = (with_data ? 3 : 2) * static_cast<double>(scenario.shape.bytes()) +

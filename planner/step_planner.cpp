@@ -288,7 +288,7 @@ void StepPlanner::write_moves(bool in_stages, bool optimal, Schedule& out) {
   for (const auto& [box, from, to] : moves_) {
     const Layout& source = state_->slots[from].layout;
     const Layout& target = state_->slots[to].layout;
-    const Extent extent = strided(box, source, target).extent;
+    const Strided extent = strided(box, source, target);
     copies.push_back({from, to, box, source.offset(box), target.offset(box), extent.bytes(),
                       extent.dims(), rounds_.empty() ? 0 : rounds_[copies.size()]});
   }

@@ -166,7 +166,7 @@ class Verifier {
     if (!covers(source.window(), copy.range) || !covers(target.window(), copy.range)) {
       return report(Rule::window, "moves ", copy.range, ", which is not inside both windows");
     }
-    const Extent extent = strided(copy.range, source, target).extent;
+    const Strided extent = strided(copy.range, source, target);
     if (copy.from_offset != source.offset(copy.range) ||
         copy.to_offset != target.offset(copy.range) || copy.bytes != extent.bytes() ||
         copy.dims != extent.dims()) {

@@ -157,7 +157,7 @@ void UntypedBuffer::fill(std::span<const std::byte> pattern, const Slices& part,
   const Box box = locate(part);
   if (box.empty()) return;
   const Strided shape = strided(box, layout_, layout_);
-  core().backend.fill({storage_, layout_.offset(box), shape.extent, shape.to, pattern},
+  core().backend.fill({storage_, layout_.offset(box), shape, pattern},
                       when.stream.value_or(Stream()));
   finish(when);
 }
@@ -181,7 +181,7 @@ void UntypedBuffer::upload(const void* data, Index count, const Slices& part, Wh
 void UntypedBuffer::download(void* data, Index count, const Slices& part, When when) const {
   const Transfer up = with_host(data, count, part);
   const Transfer down(storage_, {host(), data, up.from.bytes}, up.to_offset, 0,
-                      {up.shape.extent, up.shape.to, up.shape.from});
+                      up.shape.reversed());
   if (count > 0) submit({&down, 1}, when);
 }
 

@@ -8,7 +8,7 @@
 #include <vector>
 
 #include "copyplan/planner/error.hpp"
-#include "copyplan/planner/layout.hpp"
+#include "copyplan/planner/strided.hpp"
 
 namespace copyplan::mpi {
 

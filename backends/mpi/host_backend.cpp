@@ -40,7 +40,7 @@ void copy_wide(const Transfer& transfer, bool streams) {
 
 void copy_all(std::span<const Transfer> transfers, bool streams) {
   for (const Transfer& transfer : transfers) {
-    const Index width = transfer.shape.extent.width;  // Zero for a list.
+    const Index width = transfer.shape.width();  // Zero for a list.
     if (width < 4 || width > 32) {
       copy_wide(transfer, streams);
     } else if (width <= 8) {

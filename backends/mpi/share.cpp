@@ -31,8 +31,9 @@ std::vector<Placement> stand_ins(std::span<const MpiPlacement> placements, int r
 // long rows of host memory in a pipeline, where packing would add a pass at each end.
 bool goes_in_place(const Transfer& end, Memory memory, bool device_aware) {
   constexpr Index kLongRow = 1024;
-  const Extent& extent = end.shape.extent;
-  if (end.blocks.size() > 1) return false;
+  const std::optional<Pitched> rows = end.shape.pitched();
+  if (end.blocks.size() > 1 || !rows) return false;
+  const Extent& extent = rows->extent;
   if (extent.dims() == 1) return device_aware || !memory.is_gpu;
   return !memory.is_gpu && extent.width >= kLongRow && extent.bytes() <= INT_MAX;
 }
@@ -107,8 +108,9 @@ Share::Traffic Share::lay_out(const std::map<int, std::vector<Transfer>>& by_pee
       const Block first =
           end.is_list() ? end.blocks.front() : Block{end.from_offset, end.to_offset};
       message.data = sends ? const_cast<std::byte*>(end.source(first.from)) : end.target(first.to);
-      if (!end.is_list()) message.extent = end.shape.extent;
-      message.pitch = sends ? end.shape.from : end.shape.to;
+      const Pitched rows = *end.shape.pitched();
+      if (!end.is_list()) message.extent = rows.extent;
+      message.pitch = sends ? rows.from : rows.to;
       traffic.staged.pop_back();
     } else {
       wave_bytes_ += footprint(message);
@@ -138,12 +140,13 @@ Transfer Share::staged_end(const Transfer& transfer, Side side, std::uint64_t st
     }
     end.blocks = list;
   } else {
-    auto [extent, from, to] = transfer.shape;
-    (sends ? to : from) = {extent.width, extent.width * extent.rows};
     (sends ? end.to_offset : end.from_offset) = staged_at;
-    end.shape = {{extent.width}, {}, {}};
-    end.shape.repeat(extent.rows, from.row, to.row);
-    end.shape.repeat(extent.planes, from.plane, to.plane);
+    end.shape = Strided(transfer.shape.width());
+    for (Axis axis : transfer.shape.axes()) {
+      (sends ? axis.to : axis.from) = static_cast<Stride>(end.shape.bytes());
+      end.shape.repeat(axis);
+    }
+    end.shape.reduce();
   }
   return end;
 }

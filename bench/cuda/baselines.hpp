@@ -44,7 +44,7 @@ class Baselines {
 
   void pitched() {
     for (const Transfer& t : work_->transfers) {
-      const auto& [extent, from, to] = t.shape;
+      const auto [extent, from, to] = *t.shape.pitched();
       if (extent.planes > 1) {
         cudaMemcpy3DParms call{};
         call.srcPtr = {std::bit_cast<void*>(t.source(t.from_offset)), from.row, extent.width,
@@ -74,7 +74,7 @@ class Baselines {
     std::array<cudaMemcpy3DBatchOp, 6> operations{};
     std::size_t count = 0;
     for (const Transfer& t : work_->transfers) {
-      const Extent& extent = t.shape.extent;
+      const Extent extent = t.shape.pitched()->extent;
       const auto operand = [&](const void* data, Pitch pitch) {
         cudaMemcpy3DOperand made{};
         made.type = cudaMemcpyOperandTypePointer;
@@ -84,8 +84,8 @@ class Baselines {
                        {}};
         return made;
       };
-      operations.at(count++) = {operand(t.source(t.from_offset), t.shape.from),
-                                operand(t.target(t.to_offset), t.shape.to),
+      operations.at(count++) = {operand(t.source(t.from_offset), t.shape.pitched()->from),
+                                operand(t.target(t.to_offset), t.shape.pitched()->to),
                                 {extent.width, extent.rows, extent.planes},
                                 cudaMemcpySrcAccessOrderStream,
                                 0};

@@ -84,7 +84,7 @@ class HandWritten {
                    const Box& box, cudaStream_t stream) {
     auto* const source = static_cast<std::byte*>(const_cast<void*>(from)) + from_layout.offset(box);
     auto* const target = static_cast<std::byte*>(to) + to_layout.offset(box);
-    const auto [extent, a, b] = strided(box, from_layout, to_layout);
+    const auto [extent, a, b] = strided(box, from_layout, to_layout).pitched().value();
     if (extent.planes == 1) {
       return must(cudaMemcpy2DAsync(target, std::max(b.row, extent.width), source,
                                     std::max(a.row, extent.width), extent.width, extent.rows,

@@ -56,7 +56,7 @@ class Judge {
         const std::optional<Field> given = field.optional(key);
         return given ? given->whole() : right;
       };
-      const Extent extent = strided(copy.range, from, to).extent;
+      const Strided extent = strided(copy.range, from, to);
       copy.from_offset = given_or("from_offset", from.offset(copy.range));
       copy.to_offset = given_or("to_offset", to.offset(copy.range));
       copy.bytes = given_or("bytes", extent.bytes());

@@ -41,7 +41,7 @@ class Mixture {
   }
 
   void add_strided(Random& random, const Storage& from, const Storage& to, const Block& area) {
-    Strided shape{{size(random, area.bytes / 4)}, {}, {}};
+    Pitched shape{{size(random, area.bytes / 4)}, {}, {}};
     const auto padded = [&](std::uint64_t bytes) {
       return bytes + random.below(std::min<std::uint64_t>(bytes / grain_, 3) + 1) * grain_;
     };
@@ -55,7 +55,7 @@ class Mixture {
     shape.from.plane =
         shape.extent.rows * shape.from.row + random.pick({0UL, grain_, shape.from.row});
     shape.to.plane = shape.extent.rows * shape.to.row + random.pick({0UL, grain_, shape.to.row});
-    transfers.emplace_back(from, to, area.from, area.to, shape);
+    transfers.emplace_back(from, to, area.from, area.to, Strided(shape.extent, shape.from, shape.to));
   }
 
   void add_list(Random& random, const Storage& from, const Storage& to, const Block& area) {

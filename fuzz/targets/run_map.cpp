@@ -15,7 +15,7 @@ void run(std::span<const std::uint8_t> input) {
   const Shape shape = random.pick({Shape({4000}, 1), Shape({60, 110}, 1), Shape({60, 2, 60}, 1)});
   const Layout dense(shape);
   const auto for_each_element = [&](const Box& box, const auto& see) {
-    const auto [extent, pitch, unused] = strided(box, dense, dense);
+    const auto [extent, pitch, unused] = strided(box, dense, dense).pitched().value();
     for (Index i = 0; i < extent.bytes(); ++i) {
       const Index row = i / extent.width;
       see(dense.offset(box) + row / extent.rows * pitch.plane + row % extent.rows * pitch.row +

@@ -117,8 +117,8 @@ void run(std::span<const std::uint8_t> input) {
     if (transfer.is_list()) {
       fuser.add_list(transfer.blocks, {&ends, 1}, 60'000);
     } else {
-      transfer.shape.extent.dims() == 1 ? fuser.add_block(ends, {0, 0, transfer.shape.extent.width})
-                                        : fuser.add_strided(ends, transfer.shape);
+      transfer.shape.dims() == 1 ? fuser.add_block(ends, {0, 0, transfer.shape.width()})
+                                        : fuser.add_strided(ends, *transfer.shape.pitched());
     }
   }
   fuser.finish();

@@ -18,7 +18,7 @@ class Lossy final : public Backend {
   void enqueue(std::span<const Transfer> transfers, Stream /*stream*/) override {
     for (const Transfer& transfer : transfers) {
       transfer.for_each_block([&](const Block& block) {
-        const bool loses = block.bytes == 37 || transfer.shape.extent.rows > 99;
+        const bool loses = block.bytes == 37 || transfer.shape.runs() > 99;
         std::copy_n(transfer.source(block.from), block.bytes - loses, transfer.target(block.to));
       });
     }

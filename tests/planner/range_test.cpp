@@ -112,11 +112,11 @@ TEST_CASE("a copy has its fewest dimensions") {
   const Shape shape({4, 6, 10}, 8);
   const Layout dense(shape);
   const Layout pitched(shape, {}, {.row = 128});
-  CHECK(strided({{1, 3}, {0, 6}, {0, 10}}, dense, dense).extent == Extent{960});
-  CHECK(strided({{1, 3}, {0, 6}, {0, 10}}, dense, pitched).extent == Extent{80, 12});
-  CHECK(strided({{1, 3}, {2, 4}, {0, 10}}, dense, dense).extent == Extent{160, 2});
-  CHECK(strided({{1, 3}, {2, 3}, {4, 5}}, dense, dense).extent == Extent{8, 2});
-  CHECK(strided({{1, 3}, {2, 4}, {4, 6}}, dense, pitched).extent == Extent{16, 2, 2});
+  CHECK(strided({{1, 3}, {0, 6}, {0, 10}}, dense, dense).pitched()->extent == Extent{960});
+  CHECK(strided({{1, 3}, {0, 6}, {0, 10}}, dense, pitched).pitched()->extent == Extent{80, 12});
+  CHECK(strided({{1, 3}, {2, 4}, {0, 10}}, dense, dense).pitched()->extent == Extent{160, 2});
+  CHECK(strided({{1, 3}, {2, 3}, {4, 5}}, dense, dense).pitched()->extent == Extent{8, 2});
+  CHECK(strided({{1, 3}, {2, 4}, {4, 6}}, dense, pitched).pitched()->extent == Extent{16, 2, 2});
   CHECK(pitched.offset({{1, 2}, {2, 3}, {3, 4}}) == 768 + 256 + 24);
 }
 

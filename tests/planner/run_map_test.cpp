@@ -28,7 +28,7 @@ Box random_box(testing::Random& random, const Shape& shape, Index longest) {
 // ICL holds the array flattened, so it needs no nesting.
 void for_each_row(const Shape& shape, const Box& box, const auto& see) {
   const Layout dense(shape);
-  const auto [extent, pitch, unused] = strided(box, dense, dense);
+  const auto [extent, pitch, unused] = strided(box, dense, dense).pitched().value();
   for (Index row = 0; row < extent.rows * extent.planes; ++row) {
     const Index first =
         dense.offset(box) + row / extent.rows * pitch.plane + row % extent.rows * pitch.row;

@@ -54,7 +54,8 @@ struct Transfer {
   /// All of the source, to the start of the destination.
   Transfer(Source source, Storage target) : Transfer(source, target, Block{0, 0, source.bytes}) {}
   Transfer(Source source, Storage target, Block block)
-      : Transfer(source, target, block.from, block.to, {{block.bytes}, {}, {}}) {}
+      : Transfer(source, target, block.from, block.to, Strided(block.bytes)) {}
+  /// The offsets are those of the first run, from which a negative stride leads backwards.
   Transfer(Source source, Storage target, std::uint64_t source_offset, std::uint64_t target_offset,
            const Strided& strides)
       : from(source),
@@ -69,7 +70,7 @@ struct Transfer {
 
   [[nodiscard]] bool is_list() const { return !blocks.empty(); }
   [[nodiscard]] std::uint64_t bytes() const {
-    std::uint64_t sum = shape.extent.bytes();
+    std::uint64_t sum = shape.bytes();
     for (const Block& block : blocks) sum += block.bytes;
     return sum;
   }
@@ -78,12 +79,9 @@ struct Transfer {
   template <class See>
   void for_each_block(See see) const {
     for (const Block& block : blocks) see(block);
-    for (std::uint64_t plane = 0; shape.extent.width > 0 && plane < shape.extent.planes; ++plane) {
-      for (std::uint64_t row = 0; row < shape.extent.rows; ++row) {
-        see(Block{from_offset + plane * shape.from.plane + row * shape.from.row,
-                  to_offset + plane * shape.to.plane + row * shape.to.row, shape.extent.width});
-      }
-    }
+    shape.for_each_run(from_offset, to_offset, [&](std::uint64_t source, std::uint64_t target) {
+      see(Block{source, target, shape.width()});
+    });
   }
   [[nodiscard]] const std::byte* source(std::uint64_t offset) const {
     return static_cast<const std::byte*>(from.data) + offset;
@@ -100,14 +98,20 @@ struct Transfer {
   std::span<const Block> blocks;
 };
 
-/// A pattern of bytes, repeated along each row of a strided region.
+/// A pattern of bytes, repeated along each run of a strided region.
 struct Fill {
   static constexpr std::size_t kMaxPattern = 1024;
 
+  Fill() = default;
+  Fill(Storage target, std::uint64_t first, const Strided& region, std::span<const std::byte> bytes)
+      : to(target), offset(first), shape(region), pattern(bytes) {}
+  Fill(Storage target, std::uint64_t first, Extent extent, Pitch pitch,
+       std::span<const std::byte> bytes)
+      : Fill(target, first, {extent, pitch, pitch}, bytes) {}
+
   Storage to;
   std::uint64_t offset = 0;
-  Extent extent{};  ///< Its width is a whole number of patterns.
-  Pitch pitch{};
+  Strided shape{};  ///< Its width is a whole number of patterns. Its source strides are ignored.
   std::span<const std::byte> pattern;  ///< Borrowed until `fill` returns.
 };
 
