@@ -79,7 +79,8 @@ struct Batch::Impl {
       const auto base = std::bit_cast<std::uintptr_t>(data);
       return Range{base + offsets.begin, base + offsets.end};
     };
-    overlaps.add(merged.emplace_back(transfer), addresses(transfer.from.data, from), addresses(transfer.to.data, to));
+    overlaps.add(merged.emplace_back(transfer), addresses(transfer.from.data, from),
+                 addresses(transfer.to.data, to));
   }
 
   void add_list(const Transfer& transfer, const List& list) {

@@ -15,7 +15,8 @@ std::uint64_t address_of(const Transfer& transfer, const Block& block, bool is_w
 
 void refuse_overlap(Memory memory, std::uintptr_t address, bool both_written) {
   fail(ErrorCode::overlap, "one submission ", both_written ? "writes" : "both reads and writes",
-       " a byte at or after 0x", std::hex, address, std::dec, " in ", memory, both_written ? " twice" : "",
+       " a byte at or after 0x", std::hex, address, std::dec, " in ", memory,
+       both_written ? " twice" : "",
        "; its transfers run in any order, so submit these one after the other");
 }
 
@@ -33,13 +34,17 @@ void OverlapFinder::check_pairs(std::span<const Side> sides) {
           {{address_of(transfer, block, side.is_written), block.bytes}, side.is_written});
     }
     if (transfer.is_list()) continue;
-    lattices_.emplace_back(side.is_written ? Lattice(transfer.to, transfer.to_offset, transfer.shape, &Axis::to) : Lattice(transfer.from, transfer.from_offset, transfer.shape, &Axis::from), side.is_written);
+    lattices_.emplace_back(
+        side.is_written ? Lattice(transfer.to, transfer.to_offset, transfer.shape, &Axis::to)
+                        : Lattice(transfer.from, transfer.from_offset, transfer.shape, &Axis::from),
+        side.is_written);
   }
   for (auto a = lattices_.begin(); a != lattices_.end(); ++a) {
     for (auto b = a + 1; b != lattices_.end(); ++b) {
       if (!a->second && !b->second) continue;
       if (a->first.meets(b->first)) {
-        refuse_overlap(sides.front().memory, std::max(a->first.span().begin, b->first.span().begin), a->second && b->second);
+        refuse_overlap(sides.front().memory, std::max(a->first.span().begin, b->first.span().begin),
+                       a->second && b->second);
       }
     }
   }

@@ -176,7 +176,8 @@ copyplan_status copyplan_copy_strides(const copyplan_directory* directory,
     if (range.empty() || !covers(intersection(from.window(), to.window()), range)) {
       detail::invalid("the copy's range ", range, " is empty or leaves a window");
     }
-    const auto [extent, from_pitch, to_pitch] = copyplan::strided(range, from, to).pitched().value();
+    const auto [extent, from_pitch, to_pitch] =
+        copyplan::strided(range, from, to).pitched().value();
     return copyplan_strided{from.offset(range), to.offset(range), extent.width,  extent.rows,
                             extent.planes,      to_c(from_pitch), to_c(to_pitch)};
   });

@@ -63,6 +63,25 @@ class Pool {
                "its host memory");
 }
 
+bool is_pitched(const Transfer& transfer) {
+  return transfer.shape.pitched() && transfer.shape.reduced().pitched();
+}
+
+// Transfers in which each shape that is not rows and planes has become a list of its runs.
+struct Listed {
+  explicit Listed(std::span<const Transfer> given) : transfers(given.begin(), given.end()) {
+    for (Transfer& transfer : transfers) {
+      if (is_pitched(transfer)) continue;
+      std::vector<Block>& list = lists.emplace_back();
+      transfer.for_each_block([&](const Block& block) { list.push_back(block); });
+      transfer = {transfer.from, transfer.to, list};
+    }
+  }
+
+  std::vector<Transfer> transfers;
+  std::vector<std::vector<Block>> lists;
+};
+
 }  // namespace
 
 struct CudaBackend::Impl {
@@ -93,10 +112,10 @@ struct CudaBackend::Impl {
 
   // One contiguous copy goes straight to CUDA, if CUDA will take it.
   bool try_alone(const Transfer& transfer, const Queue& queue) {
-    if (transfer.blocks.size() > 1 || transfer.shape.extent.dims() > 1) return false;
+    if (transfer.blocks.size() > 1 || transfer.shape.dims() > 1) return false;
     const Block block = transfer.is_list() ? transfer.blocks.front()
                                            : Block{transfer.from_offset, transfer.to_offset,
-                                                   transfer.shape.extent.bytes()};
+                                                   transfer.shape.bytes()};
     cuda::Group group{cuda::route_of(machine, transfer), {block.bytes}};
     if (block.bytes == 0 || group.route == cuda::Route::host) return false;
     const cuda::EngineCopy copy =
@@ -301,6 +320,8 @@ bool CudaBackend::is_capturing(Stream stream) {
 }
 
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
+  if (!std::ranges::all_of(transfers, is_pitched))
+    return enqueue(Listed(transfers).transfers, stream);
   const Named named("copyplan submit");
   const OnStream on(impl_->machine, stream);
   if (transfers.size() != 1 || !impl_->try_alone(transfers.front(), on.queue))
@@ -308,6 +329,7 @@ void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
 }
 
 void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
+  if (!fill.shape.pitched()) return Backend::enqueue_fill(fill, stream);
   const Named named("copyplan fill");
   if (!cuda::has_kernels()) return Backend::enqueue_fill(fill, stream);
   cuda::Machine& machine = impl_->machine;
@@ -337,6 +359,7 @@ void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
 }
 
 std::unique_ptr<Prepared> CudaBackend::record(std::span<const Transfer> transfers) {
+  if (!std::ranges::all_of(transfers, is_pitched)) return record(Listed(transfers).transfers);
   return std::make_unique<Impl::Recorded>(impl_, transfers);
 }
 

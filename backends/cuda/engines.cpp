@@ -48,7 +48,7 @@ bool engines_take(const Extent& extent, Pitch pitch) {
          (pitch.plane % pitch.row == 0 && plane_rows >= extent.rows && plane_rows <= kMaxCount);
 }
 
-bool engines_take(const Strided& shape) {
+bool engines_take(const Pitched& shape) {
   return engines_take(shape.extent, shape.from) && engines_take(shape.extent, shape.to);
 }
 

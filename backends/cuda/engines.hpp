@@ -13,7 +13,7 @@ struct EngineCopy {
 
   const std::byte* from = nullptr;
   std::byte* to = nullptr;
-  Strided shape{};
+  Pitched shape{};
   int from_device = kNotPeer;  ///< Both are set for a copy between two GPU memories.
   int to_device = kNotPeer;
   bool is_over_host_link = false;

@@ -7,8 +7,9 @@
 namespace copyplan::cuda {
 
 void fill_on_device(Machine& machine, const Fill& fill, Address base, const Queue& queue) {
-  const auto& [width, rows, planes] = fill.extent;
-  FillJob job{base + fill.offset, 0, rows, planes, fill.pitch.row, fill.pitch.plane, 1, 0, {}};
+  const auto [extent, unused, pitch] = *fill.shape.pitched();
+  const auto& [width, rows, planes] = extent;
+  FillJob job{base + fill.offset, 0, rows, planes, pitch.row, pitch.plane, 1, 0, {}};
   const std::uint64_t low_bits =
       job.to | width | (rows > 1 ? job.row_pitch : 0) | (planes > 1 ? job.plane_pitch : 0);
   for (const unsigned bytes : {4U, 16U}) {

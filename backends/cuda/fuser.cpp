@@ -103,7 +103,7 @@ void Fuser::add_table(Job job, std::span<const std::byte> table, std::span<const
   }
 }
 
-void Fuser::add_strided(Ends ends, const Strided& shape) {
+void Fuser::add_strided(Ends ends, const Pitched& shape) {
   const auto& [width, rows, planes] = shape.extent;
   Job job = rows_job(Job::strided, width, rows * planes);
   job.rows_or_table = rows;

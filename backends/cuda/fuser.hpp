@@ -31,7 +31,7 @@ class Fuser {
 
   /// With `inline_only`, every table goes in a launch's parameters, as a graph capture needs.
   void begin(Sink& sink, bool inline_only);
-  void add_strided(Ends ends, const Strided& shape);
+  void add_strided(Ends ends, const Pitched& shape);
   void add_block(Ends ends, const Block& block);
   /// One list between each of several ends. Blocks of `too_long` bytes or more are passed on.
   void add_list(std::span<const Block> blocks, std::span<const Ends> ends, std::uint64_t too_long);

@@ -23,7 +23,7 @@ void HostWork::add_long(const std::byte* from, std::byte* to, std::uint64_t byte
   if (tail < bytes) add(from + tail, to + tail, bytes - tail);
 }
 
-void HostWork::add(const std::byte* from, std::byte* to, const Strided& shape) {
+void HostWork::add(const std::byte* from, std::byte* to, const Pitched& shape) {
   const auto& [width, rows, planes] = shape.extent;
   const std::uint64_t step = width > kRowBytes ? 1 : kGrainBytes / (width + kRowWeight) + 1;
   for (std::uint64_t plane = 0; plane < planes; ++plane) {

@@ -25,7 +25,7 @@ class HostWork {
     if (bytes > kRowBytes) return add_long(from, to, bytes);
     push({from, to, static_cast<std::uint32_t>(bytes), 1, 0, 0});
   }
-  void add(const std::byte* from, std::byte* to, const Strided& shape);
+  void add(const std::byte* from, std::byte* to, const Pitched& shape);
 
   [[nodiscard]] bool empty() const { return runs_.empty(); }
   [[nodiscard]] std::size_t grains() const { return grain_ends_.size() + (weight_ > 0); }

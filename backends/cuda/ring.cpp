@@ -19,7 +19,7 @@ Storage Ring::storage() const { return {host(), memory_.get(), machine_.options(
 bool Ring::take_blocks(Cursor& cursor, std::uint64_t stop, Slot& slot) {
   const Transfer& transfer = *cursor.transfers[cursor.transfer];
   const bool is_upload = transfer.to.memory.is_gpu;
-  const auto& [extent, from, to] = transfer.shape;
+  const auto [extent, from, to] = *transfer.shape.pitched();
   const std::uint64_t count =
       transfer.is_list() ? transfer.blocks.size() : extent.rows * extent.planes;
   const auto block_at = [&](std::uint64_t i) -> Block {
@@ -55,7 +55,7 @@ bool Ring::take_blocks(Cursor& cursor, std::uint64_t stop, Slot& slot) {
 
 bool Ring::take_rows(Cursor& cursor, std::uint64_t stop, Slot& slot) {
   const Transfer& transfer = *cursor.transfers[cursor.transfer];
-  const auto& [extent, from, to] = transfer.shape;
+  const auto [extent, from, to] = *transfer.shape.pitched();
   const std::uint64_t count = extent.rows * extent.planes;
   while (cursor.row < count && (at_ = (at_ + 15) / 16 * 16) + extent.width <= stop) {
     const std::uint64_t plane = cursor.row / extent.rows;
@@ -82,7 +82,7 @@ bool Ring::take_rows(Cursor& cursor, std::uint64_t stop, Slot& slot) {
 
 void Ring::fill(Cursor& cursor, std::uint64_t stop, Slot& slot) {
   for (; !cursor.at_end(); ++cursor.transfer, cursor.row = 0) {
-    const Extent& extent = cursor.transfers[cursor.transfer]->shape.extent;
+    const Extent extent = cursor.transfers[cursor.transfer]->shape.pitched()->extent;
     const bool is_narrow = extent.dims() > 1 && extent.width <= kWideRow;
     if (!(is_narrow ? take_rows(cursor, stop, slot) : take_blocks(cursor, stop, slot))) return;
   }
@@ -146,7 +146,7 @@ void Ring::copy_on_host(const Transfer& transfer) {
   }
   if (!transfer.is_list()) {
     between_hosts_.add(transfer.source(transfer.from_offset), transfer.target(transfer.to_offset),
-                       transfer.shape);
+                       *transfer.shape.pitched());
   }
   copier_.start(between_hosts_);
   copier_.finish();
@@ -165,8 +165,8 @@ void Ring::move(std::span<const Transfer* const> transfers, const Queue& queue) 
     const std::span<const Block> list = transfer->blocks;
     const std::size_t step = list.size() / 64 + 1;
     for (std::size_t i = 0; i < list.size(); i += step) total_bytes += step * list[i].bytes;
-    total_bytes += transfer->shape.extent.bytes();
-    rows += list.size() + transfer->shape.extent.rows * transfer->shape.extent.planes;
+    total_bytes += transfer->shape.bytes();
+    rows += list.size() + transfer->shape.runs();
   }
   copier_.expect(total_bytes, rows);
   for (const Transfer* transfer : transfers) {

@@ -8,7 +8,7 @@
 namespace copyplan::cuda {
 
 EngineCopy engine_copy(const Machine& machine, const Transfer& transfer, std::uint64_t from,
-                       std::uint64_t to, const Strided& shape) {
+                       std::uint64_t to, const Pitched& shape) {
   EngineCopy copy{transfer.source(from), transfer.target(to), shape};
   copy.is_over_host_link = transfer.from.memory.is_gpu != transfer.to.memory.is_gpu;
   if (!copy.is_over_host_link && transfer.from.memory != transfer.to.memory) {
@@ -87,12 +87,11 @@ int Sorter::kernel_device(const Transfer& transfer, Route route) {
 }
 
 void Sorter::add(const Transfer& transfer) {
-  Strided shape{
-      {transfer.is_list() ? transfer.blocks.front().bytes : transfer.shape.extent.width}, {}, {}};
+  Pitched shape{
+      {transfer.is_list() ? transfer.blocks.front().bytes : transfer.shape.width()}, {}, {}};
   if (!transfer.is_list()) {
-    if (detail::is_empty(transfer.shape.extent)) return;
-    shape.repeat(transfer.shape.extent.rows, transfer.shape.from.row, transfer.shape.to.row);
-    shape.repeat(transfer.shape.extent.planes, transfer.shape.from.plane, transfer.shape.to.plane);
+    if (transfer.shape.empty()) return;
+    shape = *transfer.shape.reduced().pitched();
   }
   const Route route = route_of(machine_, transfer);
   const int device = kernel_device(transfer, route);

@@ -20,7 +20,7 @@ inline Route route_of(const Machine& machine, const Transfer& transfer) {
 
 /// The copy of a transfer's shape that begins at two offsets.
 EngineCopy engine_copy(const Machine& machine, const Transfer& transfer, std::uint64_t from,
-                       std::uint64_t to, const Strided& shape);
+                       std::uint64_t to, const Pitched& shape);
 
 /// Work that shares a stream: that of one device, with downloads apart where that pays.
 struct Lane {
@@ -35,7 +35,7 @@ class Sorter {
  public:
   struct Item {
     const Transfer* transfer;
-    Strided shape;  ///< In its fewest dimensions; for a list, that of one block.
+    Pitched shape;  ///< In its fewest dimensions; for a list, that of one block.
     Route route;
     Lane lane;
     Mechanism mechanism;

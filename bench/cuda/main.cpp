@@ -133,8 +133,8 @@ class Race {
   std::vector<Method> methods_for(const Route& route) {
     constexpr std::size_t kMostRowsOneByOne = 8192;  // At 2 µs a row, more could never win.
     baselines_.load(work_);
-    const bool is_strided = std::ranges::any_of(
-        work_.transfers, [](const Transfer& t) { return t.shape.dims() > 1; });
+    const bool is_strided =
+        std::ranges::any_of(work_.transfers, [](const Transfer& t) { return t.shape.dims() > 1; });
     const bool one_by_one = !is_strided || baselines_.runs() <= kMostRowsOneByOne;
     std::vector<Method> methods{
         {"ours", [this] { backend_.submit(work_.transfers, stream_, Checks::none); }, false},

@@ -55,7 +55,8 @@ class Mixture {
     shape.from.plane =
         shape.extent.rows * shape.from.row + random.pick({0UL, grain_, shape.from.row});
     shape.to.plane = shape.extent.rows * shape.to.row + random.pick({0UL, grain_, shape.to.row});
-    transfers.emplace_back(from, to, area.from, area.to, Strided(shape.extent, shape.from, shape.to));
+    transfers.emplace_back(from, to, area.from, area.to,
+                           Strided(shape.extent, shape.from, shape.to));
   }
 
   void add_list(Random& random, const Storage& from, const Storage& to, const Block& area) {

@@ -59,11 +59,10 @@ void Rig::expect(std::span<const Transfer> transfers) {
 
 void Rig::expect(const Fill& fill) {
   std::byte* const to = shadow_of(fill.to.data);
-  Transfer({}, {}, 0, fill.offset, fill.shape)
-      .for_each_block([&](const Block& row) {
-        for (std::uint64_t i = 0; i < row.bytes; ++i)
-          to[row.to + i] = fill.pattern[i % fill.pattern.size()];
-      });
+  Transfer({}, {}, 0, fill.offset, fill.shape).for_each_block([&](const Block& row) {
+    for (std::uint64_t i = 0; i < row.bytes; ++i)
+      to[row.to + i] = fill.pattern[i % fill.pattern.size()];
+  });
 }
 
 void Rig::submit(std::span<const Transfer> transfers, Stream stream, Checks checks) {

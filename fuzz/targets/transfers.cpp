@@ -118,7 +118,7 @@ void run(std::span<const std::uint8_t> input) {
       fuser.add_list(transfer.blocks, {&ends, 1}, 60'000);
     } else {
       transfer.shape.dims() == 1 ? fuser.add_block(ends, {0, 0, transfer.shape.width()})
-                                        : fuser.add_strided(ends, *transfer.shape.pitched());
+                                 : fuser.add_strided(ends, *transfer.shape.pitched());
     }
   }
   fuser.finish();

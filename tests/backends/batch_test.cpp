@@ -77,7 +77,8 @@ TEST_CASE_FIXTURE(Pools, "a transfer that leaves its storage or folds onto itsel
   CHECK_REFUSED(invalid_argument, "destination", merged({{first, second, huge}}));
   CHECK_REFUSED(invalid_argument, "source",
                 merged({{first, second, 0, 0, {{1, 3}, {kMost / 2 + 1}, {1}}}}));
-  CHECK_REFUSED(invalid_argument, "folds onto itself", merged({{first, second, 0, 0, {{8, 2}, {8}, {7}}}}));
+  CHECK_REFUSED(invalid_argument, "folds onto itself",
+                merged({{first, second, 0, 0, {{8, 2}, {8}, {7}}}}));
   CHECK_REFUSED(invalid_argument, "folds onto itself",
                 merged({{first, second, 0, 0, {{8, 2, 2}, {8, 16}, {8, 15}}}}));
   CHECK_REFUSED(invalid_argument, "null pointer", merged({{{host(), nullptr, 8}, second}}));

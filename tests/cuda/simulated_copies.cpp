@@ -7,7 +7,7 @@ namespace copyplan::simulated {
 namespace {
 
 // As CUDA: an end is all in one allocation or in none, and a pageable source is read at once.
-cudaError_t queue_copy(State& s, void* to, const void* from, const Strided& shape,
+cudaError_t queue_copy(State& s, void* to, const void* from, const Pitched& shape,
                        cudaStream_t stream) {
   const auto straddles = [&](const void* data, Pitch pitch) {
     const auto& [width, rows, planes] = shape.extent;
@@ -16,7 +16,8 @@ cudaError_t queue_copy(State& s, void* to, const void* from, const Strided& shap
            s.find(first + (planes - 1) * pitch.plane + (rows - 1) * pitch.row + width - 1);
   };
   if (straddles(from, shape.from) || straddles(to, shape.to)) return cudaErrorInvalidValue;
-  const auto work = [transfer = Transfer({{}, from, 0}, {{}, to, 0}, 0, 0, shape)] {
+  const auto work = [transfer = Transfer({{}, from, 0}, {{}, to, 0}, 0, 0,
+                                         {shape.extent, shape.from, shape.to})] {
     transfer.for_each_block([&](const Block& block) {
       std::memcpy(transfer.target(block.to), transfer.source(block.from), block.bytes);
     });
