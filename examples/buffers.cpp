@@ -15,7 +15,6 @@ int main() {
   auto line = Buffer<float>::from(runtime, gpu(0), values);
   line.resize(6);             // Keeps the first four.
   line.fill(9, {4}, stream);  // From index 4 on, queued on the stream.
-  backend.synchronize(stream);
   const std::vector<float> back = line.to_vector();
 
   Buffer<float, 2> grid(runtime, gpu(0), {3, 4}, 1);          // 3 rows, 4 columns, a border of 1.

@@ -3,6 +3,7 @@ find_package(Threads REQUIRED)
 copyplan_library(runtime
   allocator.cpp
   array.cpp
+  borrowing.cpp
   buffer.cpp
   core.cpp
   fetcher.cpp

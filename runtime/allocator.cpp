@@ -111,7 +111,8 @@ void Allocator::set_budget(Memory memory, std::uint64_t bytes) {
 std::shared_ptr<Resident> Allocator::enrol(ArrayState& array, const Placement& placement,
                                            bool holds_all) {
   const auto resident = std::make_shared<Resident>();
-  *resident = {&array, 0, array.directory.shape(), placement, holds_all, ++clock_, 0, {}, {}, 0};
+  *resident = {&array, 0, array.directory.shape(), placement, holds_all, false, ++clock_, 0, {},
+               {},     0};
   const auto free = static_cast<std::size_t>(std::ranges::find(array.residents, nullptr) -
                                              array.residents.begin());
   array.placements.resize(std::max(array.placements.size(), free + 1));
@@ -259,6 +260,21 @@ Storage Allocator::empty(std::shared_ptr<Resident> resident) {
   return storage;
 }
 
+// NOLINTNEXTLINE(performance-unnecessary-value-param): the caller's pointer may be cleared here.
+void Allocator::orphan(std::shared_ptr<Resident> resident) {
+  ArrayState& array = *resident->array;
+  array.directory.drop(resident->id);
+  array.residents[resident->id] = nullptr;
+  array.placements[resident->id] = {};
+  account_of(resident->placement.storage).residents.erase(resident);
+  resident->array = nullptr;
+  resident->is_orphan = true;
+}
+
+void Allocator::unpin(Resident& resident) noexcept {
+  if (--resident.pins == 0 && resident.is_orphan) release(resident.placement.storage);
+}
+
 void Allocator::clear(ArrayState& array) noexcept {
   core_.submissions.wait_for(array, Region(array.directory.shape().whole()));
   std::vector<std::shared_ptr<Resident>> residents = std::exchange(array.residents, {});
@@ -270,8 +286,10 @@ void Allocator::clear(ArrayState& array) noexcept {
     if (resident->is_callers) continue;
     Account& account = account_of(resident->placement.storage);
     account.residents.erase(resident);
-    ++account.releases_begun;
+    resident->is_orphan = resident->pins > 0;
+    if (!resident->is_orphan) ++account.releases_begun;
   }
+  std::erase_if(residents, [](const auto& resident) { return resident->is_orphan; });
   core_.lock.let_go_for([&] {
     for (const std::shared_ptr<Resident>& resident : residents) {
       // The caller may free its memory next, so even failed work must have ended.

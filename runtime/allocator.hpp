@@ -36,6 +36,10 @@ class Allocator {
   void evict(std::shared_ptr<Resident> resident) {
     Lock::restart_if(release(empty(std::move(resident))));
   }
+  /// Takes a replica from its array, whatever it holds. Its last access frees it.
+  void orphan(std::shared_ptr<Resident> resident);
+  /// Ends an access's hold on a replica. It may let go of the lock.
+  void unpin(Resident& resident) noexcept;
   /// Frees all of an array's replicas, whatever they hold. It lets go of the lock.
   void clear(ArrayState& array) noexcept;
 

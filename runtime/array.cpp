@@ -21,16 +21,38 @@ void bring_home(ArrayState& array) {
   core.fetch_now_or_restart({&array, {&all, 1}, Uninitialized::skip});
 }
 
+bool is_over_callers_memory(const ArrayState& array) {
+  return array.home && array.home->is_callers;
+}
+
+void refuse_lost(const ArrayState& array) {
+  const auto lost = array.lost ? array.lost->valid_boxes(0) : std::vector<Box>();
+  if (lost.empty()) return;
+  throw Error(ErrorCode::uninitialized,
+              detail::text(lost.front(), " of \"", array.options.name, "\" was lost to a failure"),
+              lost.front());
+}
+
+// The caller may store anywhere next, so no work may still read its memory, and no other replica
+// can be trusted. One with an open read keeps its values for that read alone.
+void hand_back(ArrayState& array) {
+  Core& core = *array.core;
+  const Box whole = array.directory.shape().whole();
+  if (whole.empty()) return;
+  core.await_or_restart(std::array{detail::Touch{array.home, Region(whole), true, true}});
+  refuse_lost(array);
+  array.directory.overwrite(array.home->id, whole);
+  for (const detail::Touch* touch : array.open) {
+    if (touch->resident != array.home && touch->resident->array != nullptr)
+      core.allocator->orphan(touch->resident);
+  }
+  array.borrowing.end();
+}
+
 void flush_array(ArrayState& array) {
   array.core->run([&] {
     bring_home(array);
-    if (const auto lost = array.lost ? array.lost->valid_boxes(0) : std::vector<Box>();
-        !lost.empty()) {
-      throw Error(
-          ErrorCode::uninitialized,
-          detail::text(lost.front(), " of \"", array.options.name, "\" was lost to a failure"),
-          lost.front());
-    }
+    is_over_callers_memory(array) ? hand_back(array) : refuse_lost(array);
   });
 }
 
@@ -43,26 +65,24 @@ void report_loss(const Core& core, const ArrayState& array, const std::exception
   if (std::uncaught_exceptions() == 0) std::terminate();
 }
 
-// Runs once the array and its last access are gone.
-void destroy(ArrayState* state) noexcept {
-  const std::unique_ptr<ArrayState> array(state);
-  Core& core = *array->core;
-  const auto is_over_callers_memory = [&] {
-    const auto lock = core.lock.glance();  // Another thread's eviction may be making the home.
-    return array->home && array->home->is_callers;
-  };
+// Open accesses keep their storage, but what they do from now on goes nowhere.
+void destroy(ArrayState& array) noexcept {
+  Core& core = *array.core;
+  if (core.is_inherited()) return;
+  const bool has_results = core.run([&] {
+    for (detail::Opening* opening : std::exchange(array.openings, {})) opening->leave(array);
+    array.open.clear();
+    array.is_destroyed = true;
+    return array.borrowing.has_written();
+  });
   try {
-    if (is_over_callers_memory()) detail::insist([&] { flush_array(*array); });
+    if (has_results) detail::insist([&] { flush_array(array); });
   } catch (const std::exception& cause) {
-    report_loss(core, *array, cause);
+    report_loss(core, array, cause);
   }
   const std::lock_guard lock(core.lock);
-  core.allocator->clear(*array);
-}
-
-std::shared_ptr<ArrayState> make_state(const std::shared_ptr<Core>& core, const Shape& shape,
-                                       ArrayOptions options) {
-  return {new ArrayState(core, Directory(shape, core->topology), std::move(options)), destroy};
+  core.allocator->clear(array);
+  array.borrowing.end();
 }
 
 // Gathers the contents at home, and copies what both shapes have to the home of `next`.
@@ -117,16 +137,28 @@ void resize_array(ArrayState& array, const Shape& shape, void* data) {
   std::swap(array.lost, other.lost);
   if (array.home) array.home->array = &array;
   core.allocator->clear(other);
+  array.borrowing.end();
 }
 
 }  // namespace
 
 UntypedArray::UntypedArray(const Runtime& runtime, const Shape& shape, void* data,
                            ArrayOptions options)
-    : state_(make_state(runtime.core(), shape, std::move(options))) {
+    : state_(std::make_shared<ArrayState>(
+          runtime.core(), Directory(shape, runtime.core()->topology), std::move(options))) {
   state_->core->run([&] {
     if (data != nullptr) state_->core->allocator->adopt_home(*state_, data);
   });
+}
+
+UntypedArray& UntypedArray::operator=(UntypedArray&& other) noexcept {
+  UntypedArray old(std::move(other));
+  std::swap(state_, old.state_);
+  return *this;
+}
+
+UntypedArray::~UntypedArray() {
+  if (state_) destroy(*state_);
 }
 
 ArrayState& UntypedArray::state() const {
@@ -140,16 +172,19 @@ Box UntypedArray::whole() const {
 }
 
 Claim UntypedArray::claim(Operation op, Memory memory, const Ranges& ranges) const {
-  return {&state(), op, memory, ranges};
+  static_cast<void>(state());
+  return {state_, op, memory, ranges};
 }
 
 void UntypedArray::prefetch(Memory memory, const Ranges& ranges, Stream stream) {
   ArrayState& array = state();
   array.core->run([&] {
+    array.core->refuse_capture(stream);
     array.core->submissions.wait_for(stream);
     const Region region = region_of(array, ranges);
     if (region.empty()) return;
     claim_or_restart(array, region, false);
+    borrow(array, false);
     const auto resident = array.core->allocator->find_or_make(array, memory, region.bounds());
     const Request read{resident->id, region.ranges()};
     array.core->fetch(std::array{detail::Reads{&array, {&read, 1}, Uninitialized::skip}}, stream);

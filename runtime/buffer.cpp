@@ -74,7 +74,7 @@ void* UntypedBuffer::release() {
 
 // Leaves the buffer empty. Returns the deleter, if its memory was adopted.
 std::function<void(void*)> UntypedBuffer::let_go() noexcept {
-  for (const Fence& use : std::exchange(uses_, {})) static_cast<void>(detail::has_passed_well(use));
+  for (const Use& use : std::exchange(uses_, {})) detail::has_passed_well(use.fence);
   if (!deleter_) {
     const auto lock = core_->lock.glance();
     core_->allocator->disown(storage_);
@@ -88,7 +88,7 @@ std::function<void(void*)> UntypedBuffer::let_go() noexcept {
 
 void UntypedBuffer::reset() noexcept {
   const Storage old = storage_;
-  if (old.data == nullptr) return;
+  if (old.data == nullptr || core_->is_inherited()) return;
   if (!deleter_) core_->backend.deallocate(old);
   if (const std::function<void(void*)> deleter = let_go()) deleter(old.data);
 }
@@ -114,11 +114,25 @@ Box UntypedBuffer::locate(const Slices& part) const {
   return box;
 }
 
+// A captured call runs when its graph does, which only the caller knows.
 void UntypedBuffer::note_use(Stream stream) const {
-  if (!deleter_) return;
+  Backend& backend = core_->backend;
+  if (backend.is_capturing(stream)) return;
+  Use use{backend.stream_id(stream), backend.fence_since(stream, backend.position(stream))};
+  const auto lock = core_->lock.glance();
+  std::erase_if(uses_, [&](const Use& old) { return old.stream == use.stream; });
   if (uses_.size() == uses_.capacity())
-    std::erase_if(uses_, [](const Fence& use) { return use.ready(); });
-  uses_.push_back(core_->backend.fence(stream));
+    std::erase_if(uses_, [](const Use& old) { return old.fence.ready(); });
+  uses_.push_back(std::move(use));
+}
+
+void UntypedBuffer::follow_uses(Stream stream) const {
+  const auto lock = core().lock.glance();
+  for (const Use& use : uses_) core_->backend.wait(stream, use.fence);
+}
+
+void UntypedBuffer::begin(When when) const {
+  if (!when.stream) follow_uses({});
 }
 
 void UntypedBuffer::finish(When when) const {
@@ -126,6 +140,7 @@ void UntypedBuffer::finish(When when) const {
 }
 
 void UntypedBuffer::submit(std::span<const Transfer> transfers, When when) const {
+  begin(when);
   core().backend.submit(transfers, when.stream.value_or(Stream()));
   finish(when);
   const auto lock = core_->lock.glance();
@@ -147,8 +162,10 @@ void UntypedBuffer::resize(const Shape& interior, When when, bool keeps_contents
       core().run([&] { return core_->allocator->allocate(memory(), next.layout_.bytes()); });
   if (keeps_contents && !empty() && !next.empty()) {
     const Box common = intersection(layout_.window(), next.layout_.window());
+    if (when.stream) follow_uses(*when.stream);
     submit(std::array{between(storage_, layout_, common, next.storage_, next.layout_, common)},
            when);
+    if (when.stream) next.note_use(*when.stream);
   }
   swap(next);
 }
@@ -157,6 +174,7 @@ void UntypedBuffer::fill(std::span<const std::byte> pattern, const Slices& part,
   const Box box = locate(part);
   if (box.empty()) return;
   const Strided shape = strided(box, layout_, layout_);
+  begin(when);
   core().backend.fill({storage_, layout_.offset(box), shape, pattern},
                       when.stream.value_or(Stream()));
   finish(when);
@@ -194,6 +212,7 @@ void UntypedBuffer::copy_from(const UntypedBuffer& source, const Slices& from, c
     detail::invalid("a copy's two parts differ in shape: ", shape_of(from_box, 1).whole(), " and ",
                     shape_of(to_box, 1).whole());
   }
+  source.begin(when);
   submit(std::array{between(source.storage_, source.layout_, from_box, storage_, layout_, to_box)},
          when);
   if (when.stream) source.note_use(*when.stream);

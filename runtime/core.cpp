@@ -1,6 +1,7 @@
 #include "core.hpp"
 
 #include "allocator.hpp"
+#include "common/fail.hpp"
 
 namespace copyplan::detail {
 
@@ -19,6 +20,13 @@ Core::Loan::Loan(Core& core, const ArrayState& array) : core_(core) {
   if (!core.idle_streams_.contains(memory))
     core.idle_streams_.emplace(memory, OwnedStream(core.backend, memory));
   stream_ = core.idle_streams_.extract(memory);
+}
+
+void Core::refuse_capture(Stream stream) {
+  if (!backend.is_capturing(stream)) return;
+  fail(ErrorCode::unsupported,
+       "an array cannot be used on a stream that is being captured; open the access before the "
+       "capture begins, and close it after the graph is launched");
 }
 
 void Core::watch(const std::function<void()>& call) {

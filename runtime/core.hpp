@@ -3,6 +3,7 @@
 #include <list>
 
 #include "fetcher.hpp"
+#include "process.hpp"
 #include "submissions.hpp"
 
 namespace copyplan::detail {
@@ -16,17 +17,18 @@ class Core {
   Core& operator=(const Core&) = delete;
   ~Core();
 
-  /// Makes a call with the lock, which all below expect; see `Lock::run`. Throws if the runtime has
-  /// lost track of its work.
+  /// Makes a call with the lock, which all below expect; see `Lock::run`.
   template <class Call>
   auto run(Call call) {
-    return lock.run([&] {
-      if (broken_) std::rethrow_exception(broken_);
-      return call();
-    });
+    process_.store(process_generation(), std::memory_order_relaxed);
+    return lock.run(call);
   }
-  /// Call it while handling the exception by which the runtime loses track.
-  void give_up() noexcept { broken_ = std::current_exception(); }
+  /// Whether this is a forked child that has not used the runtime. Its destructors then do nothing,
+  /// since the device, and any thread that held the lock, stayed with the parent.
+  [[nodiscard]] bool is_inherited() const { return process_ != process_generation(); }
+  /// Throws `unsupported` during a graph capture: the directories would count on work that has not
+  /// run.
+  void refuse_capture(Stream stream);
 
   /// Queues on a stream, as one submission, the copies that the reads need, after the work that
   /// they conflict with. Submissions of those elements, or to that stream, have been waited for.
@@ -75,7 +77,7 @@ class Core {
   bool let_go_until(std::span<const Mark> marks);
   void confirm(std::span<const Mark> marks);
 
-  std::exception_ptr broken_;
+  std::atomic<unsigned> process_ = process_generation();
   std::list<Fetcher> fetchers_;
   std::vector<Mark> marks_;
   std::multimap<Memory, OwnedStream> idle_streams_;

@@ -144,7 +144,7 @@ bool Fetcher::submit(Stream stream) {
     }
     touches = core_.history.record(std::move(work_), stream, failure != nullptr);
   } catch (...) {
-    core_.give_up();
+    History::lose(work_);
     throw;
   }
   if (failure) std::rethrow_exception(failure);
@@ -184,6 +184,7 @@ bool Fetcher::fetch(std::span<const Reads> reads, Stream stream) {
     add_touches(each);
   }
   core_.submissions.give_way_or_restart(work_.touches, stream);
+  work_.position = core_.backend.position(stream);
   core_.order(work_.touches, stream);
   return submit(stream);
 }

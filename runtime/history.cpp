@@ -89,17 +89,25 @@ std::span<const Touch> History::record(Work&& work, Stream stream, bool is_incom
       const std::size_t room = pending.size() + touches.size();
       if (pending.capacity() < room) pending.reserve(2 * room);
     }
-    return Mark{next_number_, backend_.stream_id(stream), backend_.fence(stream)};
+    return Mark{next_number_, backend_.stream_id(stream),
+                backend_.fence_since(stream, work.position)};
   });
   // Its failure has been reported, and its fence must not pass that on to the work that mends it.
   if (work.has_failed) has_passed_well(std::exchange(mark.fence, {}));
-  insist([&] { log_.push_back({{}, mark, work.has_failed || is_incomplete}); });
+  insist([&] { log_.push_back({{}, mark, work.position, work.has_failed || is_incomplete}); });
   ++next_number_;
   for (const Touch& touch : touches) {
     add_pending(*touch.resident, touch, mark);
     if (touch.region.count() >= kManyBoxes) next_tidy_ = 0;
   }
   return log_.back().touches = std::move(work.touches);
+}
+
+void History::lose(const Work& work) noexcept {
+  for (const Touch& touch : work.touches) {
+    if (touch.writes && touch.resident->array != nullptr)
+      insist([&] { take_spoilt(*touch.resident, touch.region.ranges()); });
+  }
 }
 
 void History::tidy() {

@@ -11,7 +11,8 @@ namespace copyplan::detail {
 struct Work {
   std::vector<Touch> touches;
   Mark mark;
-  bool has_failed = false;  ///< Known without its fence.
+  std::uint64_t position = 0;  ///< Where in its stream it begins; see `Backend::position`.
+  bool has_failed = false;     ///< Known without its fence.
 };
 
 /// The queued work that is not yet known to have succeeded: what new work must wait for, and what a
@@ -27,6 +28,9 @@ class History {
   /// if the order of work is lost. Returns the touches, which stay until the next call.
   /// `is_incomplete` says that its submission failed partway.
   std::span<const Touch> record(Work&& work, Stream stream, bool is_incomplete = false);
+
+  /// For work that no fence can follow: what it writes is lost.
+  static void lose(const Work& work) noexcept;
 
   /// Forgets finished work now and then. Throws if it finds a failure.
   void tidy();

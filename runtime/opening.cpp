@@ -19,19 +19,15 @@ namespace {
        " that is still open; close that first");
 }
 
-// The replica may be partly written, so others that hold the old values are trusted before it.
-void abandon(const Touch& touch) {
-  Directory& directory = touch.resident->array->directory;
-  std::vector<Box> held_elsewhere;
-  touch.region.ranges().for_each([&](const Box& box) {
-    directory.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
-      if (holders.size() > 1) held_elsewhere.push_back(cell);
-    });
-  });
-  directory.discard(touch.resident->id, std::span(held_elsewhere));
-}
+// The replica may be partly written. Other holders keep the old values, and the rest are lost.
+void abandon(const Touch& touch) { take_spoilt(*touch.resident, touch.region.ranges()); }
 
 }  // namespace
+
+void borrow(ArrayState& array, bool writes) {
+  if (array.home && array.home->is_callers)
+    array.borrowing.begin(array.home->placement, writes, array.options.name);
+}
 
 Region region_of(const ArrayState& array, const Ranges& ranges) {
   const Box& whole = array.directory.shape().whole();
@@ -71,16 +67,18 @@ Opening::Opening(std::span<Claim> claims, Stream stream)
     : core_(claims.front().array->core), stream_(stream) {
   for (const Claim& claim : claims) {
     if (claim.array->core != core_) invalid("accesses that go together must be of one runtime");
-    arrays_.push_back(claim.array->shared_from_this());
+    arrays_.push_back(claim.array);
   }
   core_->run([&] { open(claims); });
 }
 
 void Opening::open(std::span<Claim> claims) {
-  if (std::ranges::any_of(claims, &Memory::is_gpu, &Claim::memory))
-    core_->submissions.wait_for(stream_);
-  core_->watch([&] { core_->history.tidy(); });
   work_ = {};
+  if (std::ranges::any_of(claims, &Memory::is_gpu, &Claim::memory)) {
+    core_->refuse_capture(stream_);
+    core_->submissions.wait_for(stream_);
+  }
+  core_->watch([&] { core_->history.tidy(); });
   try {
     place(claims);
     // From here on others keep off the elements, so it matters no more who has a turn.
@@ -89,12 +87,16 @@ void Opening::open(std::span<Claim> claims) {
     std::optional<Core::Loan> own;
     if (!is_on_stream_ && is_on_host_) own.emplace(*core_, *arrays_.front());
     fetch(own ? Stream(*own) : stream_);
-    if (is_on_stream_) core_->order(work_.touches, stream_);
+    if (is_on_stream_) {
+      work_.position = core_->backend.position(stream_);
+      core_->order(work_.touches, stream_);
+    }
     if (is_on_host_) core_->await(work_.touches);
     if (work_.has_failed)
       fail(ErrorCode::backend_failure, "work that this access relies on has failed");
   } catch (...) {
     withdraw();
+    for (const Touch& touch : work_.touches) core_->allocator->unpin(*touch.resident);
     throw;
   }
 }
@@ -104,6 +106,7 @@ void Opening::place(std::span<Claim> claims) {
   for (Claim& claim : claims) {
     ArrayState& array = *claim.array;
     const bool writes = claim.op != Operation::read;
+    if (array.is_destroyed) invalid('"', array.options.name, "\" has been destroyed");
     Region region = region_of(array, claim.ranges);
     if (region.empty()) {
       claim.bounds = Box({}, {}, {});
@@ -114,6 +117,7 @@ void Opening::place(std::span<Claim> claims) {
       const bool clashes = other.resident->array == &array && (writes || other.writes);
       if (clashes && region.overlaps(other.region)) refuse_conflict(array, region, other);
     }
+    borrow(array, writes);
     std::shared_ptr<Resident> resident =
         core_->allocator->find_or_make(array, claim.memory, region.bounds());
     claim.data = resident->placement.storage.data;
@@ -154,42 +158,61 @@ void Opening::fetch(Stream stream) {
 
 void Opening::publish() {
   core_->open_work.push_back(&work_);
-  for (const Touch& touch : work_.touches) touch.resident->array->open.push_back(&touch);
+  for (const Touch& touch : work_.touches) {
+    ArrayState& array = *touch.resident->array;
+    array.open.push_back(&touch);
+    if (array.openings.empty() || array.openings.back() != this) array.openings.push_back(this);
+  }
 }
 
 void Opening::withdraw() noexcept {
   std::erase(core_->open_work, &work_);
-  for (const Touch& touch : work_.touches) {
-    // Until it is published, nothing keeps the array from being resized.
-    if (touch.resident->array != nullptr) std::erase(touch.resident->array->open, &touch);
-    --touch.resident->pins;
+  for (const std::shared_ptr<ArrayState>& array : arrays_) {
+    if (std::erase(array->openings, this) == 0) continue;
+    const Touch* const first = work_.touches.data();
+    std::erase_if(array->open, [&](const Touch* touch) {
+      return !std::less()(touch, first) && std::less()(touch, first + work_.touches.size());
+    });
   }
 }
 
-void Opening::record(bool is_abandoned) {
-  for (const Touch& touch : work_.touches) {
-    if (!touch.writes) continue;
+void Opening::record(Work work) noexcept {
+  const bool is_abandoned = std::uncaught_exceptions() > exceptions_;
+  for (const Touch& touch : work.touches) {
+    if (!touch.writes || touch.resident->array == nullptr) continue;
     ArrayState& array = *touch.resident->array;
     const Ranges ranges = touch.region.ranges();
     insist([&] {
       if (is_abandoned && !touch.reads) return abandon(touch);
       array.directory.overwrite(touch.resident->id, ranges);
       if (array.lost) array.lost->discard(0, ranges);
-      if (work_.has_failed) take_spoilt(*touch.resident, ranges);
+      if (work.has_failed) take_spoilt(*touch.resident, ranges);
     });
   }
-  if (is_on_stream_) core_->history.record(std::move(work_), stream_);
+  if (!is_on_stream_) return;
+  try {
+    core_->refuse_capture(stream_);
+    core_->history.record(std::move(work), stream_);
+  } catch (...) {
+    History::lose(work);  // NOLINT(bugprone-use-after-move): it is moved only on success.
+  }
+}
+
+void Opening::leave(ArrayState& array) noexcept {
+  Work part{.touches = {}, .mark = {}, .position = work_.position, .has_failed = work_.has_failed};
+  for (const Touch& touch : work_.touches) {
+    if (touch.resident->array == &array) part.touches.push_back(touch);
+  }
+  record(std::move(part));
 }
 
 Opening::~Opening() {
+  if (core_->is_inherited()) return;
   const std::lock_guard lock(core_->lock);
   if (is_on_stream_) core_->submissions.wait_for(stream_);
   withdraw();
-  try {
-    record(std::uncaught_exceptions() > exceptions_);
-  } catch (...) {
-    core_->give_up();
-  }
+  record(insist([&] { return work_; }));
+  for (const Touch& touch : work_.touches) core_->allocator->unpin(*touch.resident);
 }
 
 }  // namespace detail

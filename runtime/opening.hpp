@@ -12,13 +12,16 @@ class Opening {
   Opening& operator=(const Opening&) = delete;
   ~Opening();
 
+  /// Counts the work that is queued so far as all of its work on an array that is being destroyed.
+  void leave(ArrayState& array) noexcept;
+
  private:
   void open(std::span<Claim> claims);
   void place(std::span<Claim> claims);
   void fetch(Stream stream);
   void publish();
   void withdraw() noexcept;
-  void record(bool is_abandoned);
+  void record(Work work) noexcept;
 
   std::shared_ptr<Core> core_;
   std::vector<std::shared_ptr<ArrayState>> arrays_;  // They outlive their accesses.
@@ -29,6 +32,8 @@ class Opening {
   int exceptions_ = std::uncaught_exceptions();
 };
 
+/// Notes that an array uses the caller's memory, if it has any; see `Borrowing`.
+void borrow(ArrayState& array, bool writes);
 /// The ranges of an array, checked.
 Region region_of(const ArrayState& array, const Ranges& ranges);
 /// Throws `conflict` if an open access writes any of the region or, with `writes`, reads it.

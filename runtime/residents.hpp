@@ -2,7 +2,7 @@
 
 #include <optional>
 
-#include "copyplan/backends/bind.hpp"
+#include "borrowing.hpp"
 #include "copyplan/planner/directory.hpp"
 #include "copyplan/runtime/untyped_array.hpp"
 #include "region.hpp"
@@ -32,6 +32,7 @@ struct Resident {
   Shape shape;
   Placement placement;
   bool is_callers = false;  ///< Its memory is the caller's.
+  bool is_orphan = false;   ///< It is dropped, and its last access frees it.
   std::uint64_t last_use = 0;
   std::size_t pins = 0;  ///< Accesses to it. While it has any, it stays where it is.
   std::vector<Pending> pending;
@@ -50,7 +51,7 @@ struct Touch {
   bool writes = false;
 };
 
-struct ArrayState : std::enable_shared_from_this<ArrayState> {
+struct ArrayState {
   ArrayState(std::shared_ptr<Core> owner, Directory empty, ArrayOptions given)
       : core(std::move(owner)), directory(std::move(empty)), options(std::move(given)) {}
 
@@ -61,7 +62,10 @@ struct ArrayState : std::enable_shared_from_this<ArrayState> {
   std::vector<Placement> placements;                 ///< Likewise.
   std::shared_ptr<Resident> home;  ///< The whole array on the host. Made at the first need.
   std::vector<const Touch*> open;  ///< The accesses that are open.
-  std::optional<Directory> lost;   ///< Its one replica holds what failed work has destroyed.
+  std::vector<Opening*> openings;  ///< Those that they belong to.
+  Borrowing borrowing;
+  bool is_destroyed = false;      ///< Accesses and intents may keep this state for longer.
+  std::optional<Directory> lost;  ///< Its one replica holds what failed work has destroyed.
 };
 
 }  // namespace copyplan::detail

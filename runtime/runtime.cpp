@@ -5,7 +5,9 @@
 namespace copyplan {
 
 Runtime::Runtime(Backend& backend, RuntimeOptions options)
-    : core_(std::make_shared<detail::Core>(backend, std::move(options))) {}
+    : core_(new detail::Core(backend, std::move(options)), [](detail::Core* core) {
+        if (!core->is_inherited()) delete core;
+      }) {}
 
 Backend& Runtime::backend() const { return core_->backend; }
 

@@ -45,7 +45,9 @@ copyplan_test(backends LINK test_main SOURCES backends/batch_test.cpp backends/m
 copyplan_test(runtime LINK test_main copyplan::runtime SOURCES
   runtime/array_test.cpp
   runtime/buffer_test.cpp
-  runtime/failure_test.cpp runtime/threads_test.cpp)
+  runtime/callers_memory_test.cpp
+  runtime/failure_test.cpp
+  runtime/threads_test.cpp)
 copyplan_test(stress LINK test_main example_machine SOURCES runtime/stress_test.cpp)
 
 copyplan_test(kit LINK test_main SOURCES kit/kit_test.cpp)

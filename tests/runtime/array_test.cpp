@@ -21,10 +21,10 @@ TEST_CASE_FIXTURE(OnMock, "replicas cover only what is used, and only what is st
   static_cast<void>(x.overwrite(gpu(1), {500, 900}, stream));
   CHECK(link(host(), gpu(1)).copies == 0);
   x.discard({500, 900});
+  CHECK_REFUSED(uninitialized, "[500, 501) of \"x\" has no contents", at(500));
   x.flush();
   CHECK(link(gpu(1), host()).copies == 0);
   CHECK(data[199] == 1199);
-  CHECK_REFUSED(uninitialized, "[500, 501) of \"x\" has no contents", at(500));
   CHECK_REFUSED(invalid_argument, "outside \"x\"", at(1000));
   CHECK_NOTHROW(static_cast<void>(x.write(gpu(2), {7, 7})));
   CHECK(x.holdings().size() == 3);
@@ -250,16 +250,18 @@ TEST_CASE_FIXTURE(OnMock, "an exception that abandons an overwrite leaves the ol
   CHECK(at(5) == 1005);
 }
 
-TEST_CASE_FIXTURE(OnMock,
-                  "results arrive at destruction, also through an access that outlives the array") {
+TEST_CASE_FIXTURE(OnMock, "results arrive at destruction, also those of an access that is open") {
   {
     Array<int> moved = std::move(x);
     const auto out = moved.write(gpu(0), {0, 10}, stream);
-    moved = Array<int>(runtime, {1});
     mock.launch(stream, [view = out.view()] { view[3] = 42; });
+    moved = Array<int>(runtime, {1});
+    CHECK(data[3] == 42);
+    mock.launch(stream, [view = out.view()] { view[3] = 43; });
   }
+  mock.drain();
   CHECK(data[3] == 42);
-  CHECK(mock.counters().allocations == 0);
+  CHECK(runtime.used_bytes(gpu(0)) == 0);
   CHECK_REFUSED(invalid_argument, "moved from", x.flush());
   CHECK_REFUSED(invalid_argument, "null", Array<int>(runtime, nullptr, {1}));
 }
@@ -344,42 +346,15 @@ TEST_CASE_FIXTURE(OnMock, "reads of one launch that share a replica copy each el
   CHECK(link(host(), gpu(0)) == LinkCounters{2, 4120, 0});
 }
 
-// Like CUDA, it lets the runtime ask after one fence of a stream in place of all before it.
-class LastingBackend final : public Backend {
- public:
-  explicit LastingBackend(MockBackend& mock) : mock_(mock) {}
-
-  [[nodiscard]] bool failures_are_lasting() const override { return true; }
-  [[nodiscard]] Topology topology() const override { return mock_.topology(); }
-  [[nodiscard]] Storage allocate(Memory memory, std::uint64_t bytes) override {
-    return mock_.allocate(memory, bytes);
-  }
-  void deallocate(const Storage& storage) noexcept override { mock_.deallocate(storage); }
-  [[nodiscard]] Stream create_stream(Memory memory) override { return mock_.create_stream(memory); }
-  void destroy_stream(Stream stream) noexcept override { mock_.destroy_stream(stream); }
-  [[nodiscard]] Fence fence(Stream stream) override { return mock_.fence(stream); }
-  void wait(Stream stream, const Fence& fence) override { mock_.wait(stream, fence); }
-
- private:
-  void enqueue(std::span<const Transfer> transfers, Stream stream) override {
-    mock_.submit(transfers, stream);
-  }
-
-  MockBackend& mock_;
-};
-
 TEST_CASE("where failures are lasting, only finished work is forgotten") {
   for (std::uint64_t seed = 0; seed < 10; ++seed) {
-    OnMock on({.seed = seed});
-    LastingBackend backend(on.mock);
-    on.x = Array<int>(Runtime(backend), on.data.data(), {1000});
+    OnLikeCuda on({.seed = seed});
     on.x.prefetch(gpu(0), on.x.whole(), on.stream);
     for (Index i = 0; i < 300; ++i) {
       on.bump(gpu(0), {i, i + 1}, i % 2 == 0 ? on.stream : on.other);
       if (i == 20) on.mock.drain();
     }
     for (Index i = 0; i < 300; i += 25) CHECK(on.at(i) == static_cast<int>(i) + 1000);
-    on.x = Array<int>(on.runtime, {1});
   }
 }
 

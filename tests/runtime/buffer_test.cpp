@@ -136,5 +136,21 @@ TEST_CASE_FIXTURE(OnMock, "rows of any lengths take one allocation and one submi
   CHECK_REFUSED(invalid_argument, "has 3 rows", Rows<int>(runtime, gpu(0), 0, 2).upload(ragged));
 }
 
+TEST_CASE("blocking calls and resize follow the calls that are queued on a buffer") {
+  for (std::uint64_t seed = 0; seed < 60; ++seed) {
+    OnMock on({.seed = seed});
+    auto a = Buffer<int>::from(on.runtime, gpu(0), OnMock::counting(4));
+    a.fill(9, {}, on.stream);
+    if (seed % 4 == 1) a.resize(6);
+    if (seed % 4 == 2) a.resize(6, on.other);
+    if (seed % 4 == 3) {
+      Buffer<int> b(on.runtime, gpu(1), 4);
+      b.copy_from(a);
+      CHECK(b.to_vector()[3] == 9);
+    }
+    CHECK(a.to_vector({0, 4}) == std::vector{9, 9, 9, 9});
+  }
+}
+
 }  // namespace
 }  // namespace copyplan

@@ -142,12 +142,42 @@ TEST_CASE_FIXTURE(OnMock, "a failed write-back keeps the replica, and is never s
   CHECK(mentions(losses[0], "the results of \"x\" did not reach their memory"));
 }
 
-TEST_CASE_FIXTURE(OnMock, "a runtime that can no longer order its work refuses all that follows") {
-  x.prefetch(gpu(0), {0, 1}, stream);
-  mock.inject([](Call call) { return call == Call::fence ? Fault::now : Fault::none; });
-  bump(gpu(0), {0, 1}, stream);
-  mock.inject({});
-  CHECK_REFUSED(backend_failure, "injected", at(0));
+TEST_CASE_FIXTURE(OnMock, "a stream that is destroyed too early harms only what it wrote") {
+  Array<int> y(runtime, {10});
+  y.overwrite(host(), {0, 1})(0) = 7;
+  {
+    std::optional<OwnedStream> brief(std::in_place, mock, gpu(0));
+    const auto part = x.write(gpu(0), {0, 10}, *brief);
+    brief.reset();
+  }
+  CHECK_REFUSED(uninitialized, "was lost", at(0));
+  CHECK(at(10) == 10);
+  CHECK(y.read(host(), {0, 1})(0) == 7);
+  x.discard({0, 10});
+  CHECK_NOTHROW(x.flush());
+}
+
+TEST_CASE_FIXTURE(OnMock, "a failure is found though the caller's own wait saw it first") {
+  {
+    const auto part = x.overwrite(gpu(0), {0, 100}, stream);
+    mock.launch(stream, [] { throw Error(ErrorCode::backend_failure, "a bad kernel"); });
+    CHECK_REFUSED(backend_failure, "a bad kernel", mock.synchronize(stream));
+  }
+  CHECK_REFUSED(backend_failure, "a bad kernel", x.flush());
+  CHECK_REFUSED(uninitialized, "was lost", at(0));
+}
+
+TEST_CASE_FIXTURE(OnMock, "an abandoned overwrite gives old values or an error, never new ones") {
+  bump(gpu(0), {0, 50}, stream);
+  x.prefetch(gpu(0), {0, 100}, stream);
+  try {
+    const auto out = x.overwrite(gpu(0), {0, 100}, stream);
+    mock.launch(stream, [view = out.view()] { view[0] = view[99] = -1; });
+    throw std::runtime_error("unrelated");
+  } catch (const std::runtime_error&) {
+    CHECK_REFUSED(uninitialized, "[0, 50) of \"x\" was lost", x.flush());
+  }
+  CHECK(at(99) == 99);
 }
 
 }  // namespace

@@ -4,13 +4,15 @@
 
 #include "copyplan/backends/mock.hpp"
 #include "copyplan/runtime.hpp"
+#include "runtime/like_cuda.hpp"
 #include "support/checks.hpp"
 
 namespace copyplan {
 
 /// An array over 1,000 numbers, each at first its own index.
-struct OnMock {
-  explicit OnMock(MockOptions options = {}) : mock(std::move(options)) {}
+template <class BackendOrReference>
+struct Fixture {
+  explicit Fixture(MockOptions options = {}) : mock(std::move(options)) {}
 
   static std::vector<int> counting(std::size_t count) {
     std::vector<int> numbers(count);
@@ -29,13 +31,18 @@ struct OnMock {
   LinkCounters link(Memory from, Memory to) const { return runtime.counters()[{from, to}]; }
 
   MockBackend mock;
+  BackendOrReference backend{mock};
   std::vector<std::string> losses;
-  Runtime runtime{
-      mock, {.on_lost_results = [this](const Error& error) { losses.emplace_back(error.what()); }}};
+  Runtime runtime{backend, {.on_lost_results = [this](const Error& error) {
+                    losses.emplace_back(error.what());
+                  }}};
   OwnedStream stream{mock, gpu(0)};
   OwnedStream other{mock, gpu(1)};
   std::vector<int> data = counting(1000);
   Array<int> x{runtime, data.data(), {1000}, {.name = "x"}};
 };
+
+using OnMock = Fixture<MockBackend&>;
+using OnLikeCuda = Fixture<LikeCuda>;
 
 }  // namespace copyplan

@@ -95,7 +95,7 @@ class Array : public UntypedArray {
   /// Over the caller's dense memory, which has the results after `flush` or destruction. Until then
   /// use it only through accesses. An `Array<const T>` never writes to it.
   Array(const Runtime& runtime, T* data, const Extents& extents, ArrayOptions options = {})
-      : UntypedArray(runtime, shape_of(extents), checked(data), std::move(options)) {}
+      : UntypedArray(runtime, shape_of(extents), checked(data, extents), std::move(options)) {}
   /// Over memory of its own. Elements must be overwritten before they are read.
   Array(const Runtime& runtime, const Extents& extents, ArrayOptions options = {})
     requires kWritable
@@ -142,7 +142,9 @@ class Array : public UntypedArray {
 
  private:
   static Shape shape_of(const Extents& extents) { return Shape(extents, sizeof(T)); }
-  static void* checked(T* data) {
+  static void* checked(T* data, const Extents& extents) {
+    static char nothing = 0;  // An empty vector has no address, but is the caller's memory.
+    if (data == nullptr && shape_of(extents).whole().empty()) return &nothing;
     if (data == nullptr)
       throw Error(ErrorCode::invalid_argument, "the array's memory is a null pointer");
     return const_cast<std::remove_const_t<T>*>(data);

@@ -31,7 +31,7 @@ struct Holding {
 
 /// One access that is about to be opened.
 struct Claim {
-  detail::ArrayState* array = nullptr;
+  std::shared_ptr<detail::ArrayState> array{};
   Operation op = Operation::read;
   Memory memory{};
   Ranges ranges{};
@@ -51,7 +51,9 @@ class UntypedArray {
   /// Without `data`, the array has memory of its own, and no contents yet.
   UntypedArray(const Runtime& runtime, const Shape& shape, void* data, ArrayOptions options);
   UntypedArray(UntypedArray&&) noexcept = default;
-  UntypedArray& operator=(UntypedArray&&) noexcept = default;
+  UntypedArray& operator=(UntypedArray&& other) noexcept;
+  /// Brings the results to the caller's memory, with what open accesses have queued so far.
+  ~UntypedArray();
 
   [[nodiscard]] Box whole() const;
 
@@ -59,7 +61,8 @@ class UntypedArray {
   void prefetch(Memory memory, const Ranges& ranges, Stream stream = {});
   /// Gives up the contents: they are not copied again, and must be overwritten before a read.
   void discard(const Ranges& ranges);
-  /// Brings all results to the host, and waits for them.
+  /// Brings all results to the host, and waits for them. The caller's memory is handed back: the
+  /// caller may store into it, and the next access sees that.
   void flush();
   /// Writes back what only this memory holds, and frees its replicas.
   void evict(Memory memory);

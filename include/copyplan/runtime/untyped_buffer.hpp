@@ -10,7 +10,7 @@
 namespace copyplan {
 
 /// When a buffer's work runs: queued on a stream or, by default, before the call returns and after
-/// the default stream's earlier work, as `cudaMemcpy` does it.
+/// the buffer's queued calls and the default stream's earlier work, as `cudaMemcpy` does it.
 struct When {
   When() = default;
   When(Stream on) : stream(on) {}
@@ -68,10 +68,17 @@ class UntypedBuffer {
   void submit(std::span<const Transfer> transfers, When when) const;
 
  private:
+  struct Use {
+    std::uint64_t stream;
+    Fence fence;
+  };
+
   [[nodiscard]] Box locate(const Slices& part) const;
   [[nodiscard]] Transfer with_host(const void* data, Index count, const Slices& part) const;
   [[nodiscard]] detail::Core& core() const;
   std::function<void(void*)> let_go() noexcept;
+  void follow_uses(Stream stream) const;
+  void begin(When when) const;
   void finish(When when) const;
   void note_use(Stream stream) const;
   void swap(UntypedBuffer& other) noexcept;
@@ -81,8 +88,8 @@ class UntypedBuffer {
   Shape interior_;
   Index border_ = 0;
   Layout layout_;                       // Of the interior with its border.
-  std::function<void(void*)> deleter_;  // Only for adopted memory,
-  mutable std::vector<Fence> uses_;     // whose deleter may not wait for queued work.
+  std::function<void(void*)> deleter_;  // Only for adopted memory.
+  mutable std::vector<Use> uses_;       // The latest queued call on each stream.
 };
 
 }  // namespace copyplan
