@@ -39,6 +39,7 @@ copyplan_test(planner LINK test_main SOURCES
   planner/range_test.cpp
   planner/route_test.cpp
   planner/run_map_test.cpp
+  planner/topology_test.cpp
   planner/verify_test.cpp)
 copyplan_test(backends LINK test_main SOURCES backends/batch_test.cpp backends/mock_test.cpp)
 

@@ -38,6 +38,10 @@ class ScenarioWriter {
       write_list("links", scenario_.topology.links(),
                  [&](const Link& link) { out_("{}", link_members(link)); });
     }
+    if (!scenario_.topology.groups().empty()) {
+      write_list("groups", scenario_.topology.groups(),
+                 [&](const MemoryGroup& group) { write_group(group); });
+    }
     write_list("steps", scenario_.steps, [&](const Step& step) { write_step(step); });
     out_("\n}}\n");
     out_.flush();
@@ -59,6 +63,23 @@ class ScenarioWriter {
       out_("}}");
     }
     out_("\n  ]");
+  }
+
+  void write_group(const MemoryGroup& group) {
+    const auto is_gap = [](Memory one, Memory next) {
+      return one.is_gpu != next.is_gpu || next == host() ||
+             next.number != std::uint64_t{one.number} + 1;
+    };
+    std::vector<std::string> runs;
+    const auto end = group.memories.end();
+    for (auto first = group.memories.begin(); first != end;) {
+      const auto last = std::min(std::adjacent_find(first, end, is_gap), end - 1);
+      const std::string tail = first == last ? "" : fmt::format("-{}", last->number);
+      runs.push_back(json_string(to_string(*first) + tail));
+      first = last + 1;
+    }
+    out_(R"("memories": [{}], "latency_ns": {}, "gb_per_s": {})", fmt::join(runs, ", "),
+         group.latency_ns, group.gb_per_s);
   }
 
   void write_placement(const Replica& replica) {

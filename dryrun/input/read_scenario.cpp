@@ -17,10 +17,11 @@ class ScenarioReader {
   Scenario read(const Field& top, const Field& overrides) {
     detail::check_version(top);  // First: a later version may have keys that this one lacks.
     top.allow_keys(
-        {"$schema", "version", "note", "array", "replicas", "links", "options", "steps"});
+        {"$schema", "version", "note", "array", "replicas", "links", "groups", "options", "steps"});
     if (const auto note = top.optional("note")) scenario_.note = note->string();
     read_shape(top.required("array"));
     if (const auto links = top.optional("links")) read_links(*links);
+    if (const auto groups = top.optional("groups")) read_groups(*groups);
     top.required("replicas").for_each([&](const Field& replica) { read_replica(replica); });
 
     Options defaults;
@@ -72,6 +73,43 @@ class ScenarioReader {
       links.push_back(link);
     });
     scenario_.topology = list.blame([&] { return Topology(links); });
+  }
+
+  // Adds a memory, or a run of them such as "gpu0-7". `room` is how many more may be added.
+  static void read_members(const Field& field, std::vector<Memory>& members, std::size_t& room) {
+    const std::string_view text = field.string();
+    const std::size_t dash = text.find('-');
+    const bool is_run = dash != std::string_view::npos;
+    const std::optional<Memory> first =
+        is_run ? parse_memory(text.substr(0, dash)) : read_memory(field);
+    const std::optional<Memory> last =
+        is_run ? parse_memory(fmt::format("gpu{}", text.substr(dash + 1))) : first;
+    if (!first || !last || last->number < first->number) {
+      field.reject(detail::excerpt(text) + " is not a run of memories, such as gpu0-7");
+    }
+    const std::size_t count = std::size_t{last->number - first->number} + 1;
+    if (count > room) {
+      field.reject(fmt::format("the groups have more than {} members", Topology::kMaxGroupMembers),
+                   ErrorCode::too_large);
+    }
+    room -= count;
+    for (std::uint32_t i = 0; i < count; ++i) members.push_back({first->is_gpu, first->number + i});
+  }
+
+  void read_groups(const Field& list) {
+    std::vector<MemoryGroup> groups;
+    std::size_t room = Topology::kMaxGroupMembers;
+    list.for_each([&](const Field& field) {
+      field.allow_keys({"memories", "latency_ns", "gb_per_s"});
+      MemoryGroup& group = groups.emplace_back();
+      field.required("memories").for_each([&](const Field& members) {
+        read_members(members, group.memories, room);
+      });
+      group.latency_ns = field.required("latency_ns").real();
+      group.gb_per_s = field.required("gb_per_s").real();
+    });
+    scenario_.topology = list.blame(
+        [&] { return Topology::of_groups(std::move(groups), scenario_.topology.links()); });
   }
 
   Ranges read_ranges(const Field& list, const Box& bounds, std::string_view bounds_name) {

@@ -45,6 +45,25 @@ TEST_CASE("a file as people write it gives the clean file's result") {
         4 * 9007199254740993);
 }
 
+TEST_CASE("groups are read and written by runs of memories") {
+  const auto grouped = [](std::string_view memories) {
+    return with("\"options\"", R"("groups": [{"memories": [)" + std::string(memories) +
+                                   R"(], "latency_ns": 7, "gb_per_s": 3}], "options")");
+  };
+  const Scenario scenario = parse_scenario(grouped(R"("host", "host0", "GPU0-2", "gpu3", "gpu9")"));
+  CHECK(scenario.topology.link(gpu(3), host(0)) == Link{gpu(3), host(0), 7, 3});
+  CHECK(scenario.topology.link(host(), gpu(0)) == Link{host(), gpu(0), 9, 50});
+  CHECK(!scenario.topology.link(gpu(4), gpu(0)));
+  std::ostringstream out;
+  write_scenario(scenario, out);
+  CHECK(mentions(out.str(), R"(["host", "host0", "gpu0-3", "gpu9"])"));
+  CHECK(parse_scenario(out.str()).topology.groups() == scenario.topology.groups());
+  for (const char* run : {R"("gpu3-2")", R"("host-2")", R"("gpu1-")", R"("gpu1-gpu2")"}) {
+    CHECK_REFUSED(invalid_argument, "is not a run", parse_scenario(grouped(run)));
+  }
+  CHECK_REFUSED(too_large, "members", parse_scenario(grouped(R"("gpu0-4000000000")")));
+}
+
 TEST_CASE("each fault gets its place and its cause") {
   const std::vector<std::array<std::string_view, 3>> faults{
       {"\"goal\"", "\"gaol\"", "f: options: unknown key \"gaol\""},

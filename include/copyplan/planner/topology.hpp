@@ -38,6 +38,16 @@ struct Link {
   bool operator==(const Link&) const = default;
 };
 
+/// Memories that are all linked with each other at one cost, such as a node's GPUs, the node, or
+/// the whole cluster.
+struct MemoryGroup {
+  std::vector<Memory> memories;
+  double latency_ns = 0;
+  double gb_per_s = 0;
+
+  bool operator==(const MemoryGroup&) const = default;
+};
+
 /// Which memories can copy to which, and at what cost.
 class Topology {
  public:
@@ -45,6 +55,10 @@ class Topology {
   Topology() = default;
   /// Has only these links, also within one memory.
   explicit Topology(const std::vector<Link>& links);
+  /// Links two memories as the smallest group that has both does, and a memory with itself as
+  /// `default_link` does. `links` add to that, or override it. Groups that share a memory must lie
+  /// one inside the other.
+  static Topology of_groups(std::vector<MemoryGroup> groups, const std::vector<Link>& links = {});
 
   /// 2,500 ns and: 1,500 GB/s within a GPU, 200 between GPUs, 50 between a host and a GPU, and 20
   /// between or within hosts.
@@ -53,9 +67,11 @@ class Topology {
     return {from, to, 2500, from.is_gpu != to.is_gpu ? 50 : from.is_gpu ? between_gpus : 20};
   }
 
-  /// Whether every pair is linked by default, in which case the two lists below are empty.
+  /// Whether every pair is linked by default, in which case the lists below are empty.
   [[nodiscard]] bool is_default() const { return is_default_; }
+  /// Those that were listed one by one.
   [[nodiscard]] const std::vector<Link>& links() const { return links_; }
+  [[nodiscard]] const std::vector<MemoryGroup>& groups() const { return groups_; }
   [[nodiscard]] std::vector<Memory> memories() const;
 
   /// A memory that has been looked up once, so that its links are found in constant time.
@@ -67,23 +83,39 @@ class Topology {
 
   [[nodiscard]] std::optional<Link> link(Site from, Site to) const {
     if (is_default_) return default_link(from.memory, to.memory);
-    if (to.index == kNone || from.index >= incoming_[to.index].size()) return std::nullopt;
-    const std::uint32_t found = incoming_[to.index][from.index];
-    return found == kNone ? std::nullopt : std::optional(links_[found]);
+    if (to.index < incoming_.size() && from.index < incoming_[to.index].size()) {
+      const std::uint32_t found = incoming_[to.index][from.index];
+      if (found != kNone) return links_[found];
+    }
+    return groups_.empty() ? std::nullopt : link_by_groups(from, to);
   }
   [[nodiscard]] std::optional<Link> link(Memory from, Memory to) const {
     return link(site(from), site(to));
   }
 
-  static constexpr std::size_t kMaxMemories = 4096;
+  static constexpr std::size_t kMaxMemories = 4096;  ///< In links that are listed one by one.
+  static constexpr std::size_t kMaxGroupMembers = 1 << 19;  ///< Summed over the groups.
+  static constexpr std::size_t kMaxGroupDepth = 8;
 
  private:
   static constexpr std::uint32_t kNone = ~std::uint32_t{0};
+
+  struct Nesting {
+    std::uint32_t parent = kNone;  // The smallest group around this one.
+    std::uint32_t depth = 1;
+  };
+
+  std::uint32_t enter(Memory memory);
+  void nest(std::uint32_t group);
+  [[nodiscard]] std::optional<Link> link_by_groups(Site from, Site to) const;
 
   bool is_default_ = true;
   std::vector<Link> links_;
   std::map<Memory, std::uint32_t> sites_;
   std::vector<std::vector<std::uint32_t>> incoming_;  // [to][from] is an index into links_.
+  std::vector<MemoryGroup> groups_;
+  std::vector<Nesting> nestings_;         // By group.
+  std::vector<std::uint32_t> innermost_;  // By site: its smallest group.
 };
 
 }  // namespace copyplan
