@@ -98,6 +98,7 @@ void BoundSchedule::add_list(const CopyList& list, std::span<const Placement> pl
 }
 
 void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> placements) {
+  wave_of_.clear();
   if (schedule.list() != nullptr) return add_list(*schedule.list(), placements);
   for (const Copy& copy : schedule) check_placed(copy, placements);
   assign_waves(schedule);

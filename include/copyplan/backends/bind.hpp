@@ -29,6 +29,10 @@ class BoundSchedule {
 
   [[nodiscard]] std::size_t waves() const { return wave_count_; }
   [[nodiscard]] std::span<const Transfer> wave(std::size_t index) const { return waves_[index]; }
+  /// The wave of a copy of the schedule that was added last.
+  [[nodiscard]] std::uint32_t wave_of(std::size_t copy) const {
+    return copy < wave_of_.size() ? wave_of_[copy] : 0;
+  }
 
   /// One submission for each wave. A safe schedule needs no check for overlaps, and gets none.
   void submit(Backend& backend, Stream stream) const;
