@@ -1,7 +1,22 @@
 find_package(Threads REQUIRED)
 
-copyplan_library(backend backend.cpp batch.cpp bind.cpp lattice.cpp measure.cpp overlap.cpp)
-target_link_libraries(copyplan_backend PUBLIC copyplan::planner)
+copyplan_library(backend
+  backend.cpp
+  batch.cpp
+  bind.cpp
+  block_lists.cpp
+  host/copier.cpp
+  host/copy.cpp
+  host/host.cpp
+  host/narrow.cpp
+  host/system.cpp
+  host/work.cpp
+  index_lists.cpp
+  lattice.cpp
+  measure.cpp
+  overlap.cpp
+  pieces.cpp)
+target_link_libraries(copyplan_backend PUBLIC copyplan::planner PRIVATE Threads::Threads)
 
 copyplan_library(mock mock/mock.cpp mock/queues.cpp)
 target_link_libraries(copyplan_mock PUBLIC copyplan::backend PRIVATE Threads::Threads)

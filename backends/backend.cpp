@@ -1,72 +1,67 @@
 #include "copyplan/backends/backend.hpp"
 
-#include "bounds.hpp"
+#include <algorithm>
+
+#include "common/borrowed.hpp"
+#include "common/fail.hpp"
 #include "copyplan/backends/batch.hpp"
 #include "fill_source.hpp"
+#include "index_lists.hpp"
 #include "kept_transfers.hpp"
 #include "lattice.hpp"
 
 namespace copyplan {
-namespace {
-
-// Lends this thread's batch for one call. A backend that submits to another from inside its own
-// `enqueue` gets the next one.
-class BorrowedBatch {
- public:
-  BorrowedBatch() : index_(stack().used) {
-    if (index_ == stack().batches.size()) stack().batches.emplace_back();
-    ++stack().used;
-  }
-  BorrowedBatch(const BorrowedBatch&) = delete;
-  BorrowedBatch& operator=(const BorrowedBatch&) = delete;
-  ~BorrowedBatch() { --stack().used; }
-
-  Batch* operator->() const { return &stack().batches[index_]; }
-
- private:
-  struct Stack {
-    std::vector<Batch> batches;
-    std::size_t used = 0;
-  };
-  static Stack& stack() {
-    thread_local Stack stack;
-    return stack;
-  }
-
-  std::size_t index_;
-};
-
-}  // namespace
 
 void Backend::check_storages(std::span<const Transfer> transfers) {
   const Transfer* previous = nullptr;
   for (const Transfer& transfer : transfers) {
     if (previous == nullptr || transfer.from != previous->from) check_storage(transfer.from);
     if (previous == nullptr || transfer.to != previous->to) check_storage(transfer.to);
+    if (transfer.indexing && (previous == nullptr || transfer.indexing != previous->indexing)) {
+      for (const Indices& list : {transfer.indexing->from.indices, transfer.indexing->to.indices}) {
+        if (list.is_on_gpu()) check_storage({list.memory, list.data, list.bytes()});
+      }
+    }
     previous = &transfer;
   }
 }
 
+bool Backend::needs_resolving(std::span<const Transfer> transfers) const {
+  const auto is_indexed = [](const Transfer& transfer) { return transfer.indexing.has_value(); };
+  return !resolves_indices() && std::ranges::any_of(transfers, is_indexed);
+}
+
+void Backend::resolve_and_enqueue(std::span<const Transfer> transfers, Stream stream) {
+  if (!needs_resolving(transfers)) return enqueue(transfers, stream);
+  const auto fetch = [&](const Transfer& download) {
+    enqueue({&download, 1}, stream);
+    synchronize(stream);
+  };
+  const detail::Borrowed<detail::IndexResolver> resolver;
+  enqueue(resolver->resolve(transfers, fetch), stream);
+}
+
 void Backend::submit(std::span<const Transfer> transfers, Stream stream, Checks checks) {
-  if (checks == Checks::none) return enqueue(transfers, stream);
-  const BorrowedBatch batch;
+  if (checks == Checks::none) return resolve_and_enqueue(transfers, stream);
+  const detail::Borrowed<Batch> batch;
   transfers = batch->merge(transfers);
   check_storages(transfers);
-  enqueue(transfers, stream);
+  resolve_and_enqueue(transfers, stream);
 }
 
 std::unique_ptr<Prepared> Backend::prepare(std::span<const Transfer> transfers, Checks checks) {
-  if (checks == Checks::none) return record(transfers);
-  const BorrowedBatch batch;
-  transfers = batch->merge(transfers);
-  check_storages(transfers);
-  return record(transfers);
+  const detail::Borrowed<Batch> batch;
+  if (checks == Checks::all) {
+    transfers = batch->merge(transfers);
+    check_storages(transfers);
+  }
+  return needs_resolving(transfers) ? Backend::record(transfers) : record(transfers);
 }
 
 std::unique_ptr<Prepared> Backend::record(std::span<const Transfer> transfers) {
   struct Replay final : Prepared {
     Replay(Backend& owner, std::span<const Transfer> list) : backend(owner), kept(list) {}
-    void submit(Stream stream) override { backend.enqueue(kept.get(), stream); }
+    void submit(Stream stream) override { backend.resolve_and_enqueue(kept.get(), stream); }
 
     Backend& backend;
     detail::KeptTransfers kept;
@@ -84,14 +79,15 @@ void Backend::fill(const Fill& fill, Stream stream) {
                     fill.pattern.size(), "-byte patterns");
   }
   if (fill.shape.empty()) return;
-  detail::Lattice(fill.to, fill.offset, fill.shape, &Axis::to).check_runs_apart();
+  const Transfer region({}, fill.to, 0, fill.offset, fill.shape);
+  detail::Lattice(region, detail::Side::destination).check_runs_apart();
   check_storage(fill.to);
   enqueue_fill(fill, stream);
 }
 
 void Backend::enqueue_fill(const Fill& fill, Stream stream) {
   const detail::FillSource source(fill);
-  submit(source.transfer, stream, Checks::none);
+  submit(source.transfers, stream, Checks::none);
   synchronize(stream);
 }
 

@@ -1,37 +1,42 @@
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "copyplan/backends/transfer.hpp"
 
 namespace copyplan::detail {
 
-/// A fill as a transfer from some repeats of its pattern in the host's memory.
+/// A fill as transfers that repeat a stretch of its patterns, which lies in the host's memory.
 class FillSource {
  public:
   explicit FillSource(const Fill& fill) {
-    constexpr std::uint64_t kMostRepeats = 4096;
-    const std::uint64_t size = std::min(fill.shape.width(), kMostRepeats * fill.pattern.size());
-    while (repeats_.size() < size) {
-      repeats_.insert(repeats_.end(), fill.pattern.begin(), fill.pattern.end());
+    constexpr std::uint64_t kAboutBytes = 16 << 10;
+    const std::uint64_t width = fill.shape.width();
+    const std::uint64_t size = std::min(width, kAboutBytes - kAboutBytes % fill.pattern.size());
+    while (patterns_.size() < size) {
+      patterns_.insert(patterns_.end(), fill.pattern.begin(), fill.pattern.end());
     }
-    const Transfer rows({}, fill.to, 0, fill.offset, fill.shape);
-    rows.for_each_block([&](const Block& row) {
-      for (std::uint64_t done = 0; done < row.bytes; done += size) {
-        blocks_.push_back({0, row.to + done, std::min(size, row.bytes - done)});
-      }
-    });
-    const Memory memory = fill.to.memory.is_gpu ? host() : fill.to.memory;
-    transfer = {{memory, repeats_.data(), size}, fill.to, blocks_};
+    const Source source{fill.to.memory.is_gpu ? host() : fill.to.memory, patterns_.data(), size};
+    const auto add = [&](std::uint64_t skip, std::uint64_t bytes, std::uint64_t times) {
+      Strided shape(bytes);
+      for (const Axis& axis : fill.shape.axes()) shape.repeat({axis.count, 0, axis.to});
+      Transfer& transfer = transfers.emplace_back(source, fill.to, 0, fill.offset + skip, shape);
+      if (times == 1) return;
+      // The stretches of a run are items, since the shape may have no axis to spare.
+      transfer.indexing.emplace(Table{times, 0}, Table{times, static_cast<Stride>(bytes)});
+      transfer.indexing->count = times;
+    };
+    add(0, size, width / size);
+    if (width % size > 0) add(width - width % size, width % size, 1);
   }
   FillSource(const FillSource&) = delete;
   FillSource& operator=(const FillSource&) = delete;
 
-  Transfer transfer;
+  std::vector<Transfer> transfers;
 
  private:
-  std::vector<std::byte> repeats_;
-  std::vector<Block> blocks_;
+  std::vector<std::byte> patterns_;
 };
 
 }  // namespace copyplan::detail

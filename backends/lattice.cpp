@@ -83,15 +83,17 @@ class Sums {
 
 }  // namespace
 
-Lattice::Lattice(const Source& storage, std::uint64_t offset, const Strided& shape,
-                 Stride Axis::* side, const Axis& outer)
-    : width_(shape.width()) {
-  const char* const role = side == &Axis::from ? "source" : "destination";
+Lattice::Lattice(const Transfer& transfer, Side side) : width_(transfer.shape.width()) {
+  const bool is_source = side == Side::source;
+  const Source storage = is_source ? transfer.from : Source(transfer.to);
+  const std::uint64_t offset = is_source ? transfer.from_offset : transfer.to_offset;
+  const char* const role = is_source ? "source" : "destination";
   std::uint64_t before = 0;
   std::uint64_t after = width_;
-  const auto add = [&](const Axis& axis) {
-    const Step step{axis.count, magnitude(axis.*side)};
-    std::uint64_t& reach = axis.*side < 0 ? before : after;
+  const auto add = [&](std::uint64_t count, Stride stride) {
+    if (count == 1) return;
+    const Step step{count, magnitude(stride)};
+    std::uint64_t& reach = stride < 0 ? before : after;
     reach = saturated_sum(reach, saturated_product(step.count - 1, step.bytes));
     std::size_t place = step_count_++;
     for (; place > 0 && steps_[place - 1].bytes > step.bytes; --place) {
@@ -99,8 +101,11 @@ Lattice::Lattice(const Source& storage, std::uint64_t offset, const Strided& sha
     }
     steps_[place] = step;
   };
-  for (const Axis& axis : shape.axes()) add(axis);
-  if (outer.count > 1) add(outer);
+  for (const Axis& axis : transfer.shape.axes()) add(axis.count, is_source ? axis.from : axis.to);
+  if (transfer.indexing) {
+    const Table& table = is_source ? transfer.indexing->from : transfer.indexing->to;
+    add(table.indices.exists() ? table.items : transfer.items(), table.stride);
+  }
   check_inside(storage, saturated_sum(offset, after), role);
   if (before > offset) {
     invalid("a transfer reaches ", before - offset, " bytes before the start of its ", role, " in ",

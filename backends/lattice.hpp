@@ -4,6 +4,7 @@
 #include <span>
 
 #include "copyplan/backends/transfer.hpp"
+#include "side.hpp"
 
 namespace copyplan::detail {
 
@@ -20,10 +21,9 @@ class Lattice {
   static constexpr std::size_t kMaxSteps = Strided::kMaxAxes + 1;
 
   Lattice(std::uint64_t first, std::uint64_t width) : span_{first, first + width}, width_(width) {}
-  /// One side of a shape that is not empty, repeated along `outer`. `side` is `&Axis::from` or
-  /// `&Axis::to`. Throws `invalid_argument` if it leaves the storage.
-  Lattice(const Source& storage, std::uint64_t offset, const Strided& shape, Stride Axis::* side,
-          const Axis& outer = {});
+  /// One side of a strided or indexed transfer that is not empty. A side with a list of indices is
+  /// its whole table. Throws `invalid_argument` if it leaves the storage.
+  Lattice(const Transfer& transfer, Side side);
 
   /// From its first address to just past its last.
   [[nodiscard]] Range span() const { return span_; }

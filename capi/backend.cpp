@@ -3,9 +3,12 @@
 #include <cstddef>
 #include <mutex>
 
+#include "common/borrowed.hpp"
 #include "copyplan/backends/bind.hpp"
+#include "copyplan/backends/host.hpp"
 #include "copyplan/backends/mock.hpp"
 #include "handles.hpp"
+#include "transfers.hpp"
 
 #ifdef COPYPLAN_HAS_CUDA
 #include "copyplan/backends/cuda.hpp"
@@ -13,11 +16,6 @@
 
 using namespace copyplan;
 using namespace copyplan::capi;
-
-// Backends read the caller's blocks where they lie.
-static_assert(sizeof(copyplan_block) == sizeof(Block) &&
-              offsetof(copyplan_block, from) == offsetof(Block, from) &&
-              offsetof(copyplan_block, to) == offsetof(Block, to));
 
 namespace {
 
@@ -42,26 +40,6 @@ class Loans {
   std::mutex mutex_;
   std::map<const void*, Owner> owners_;
 };
-
-Storage storage_of(const copyplan_storage& storage) {
-  return {from_c(storage.memory), storage.data, storage.bytes};
-}
-
-void append(std::vector<Transfer>& transfers, const copyplan_transfer& transfer) {
-  const Storage from = storage_of(transfer.from);
-  const Storage to = storage_of(transfer.to);
-  const std::span blocks = given(transfer.blocks, transfer.block_count, "blocks");
-  if (!blocks.empty()) {
-    transfers.emplace_back(from, to,
-                           std::span(reinterpret_cast<const Block*>(blocks.data()), blocks.size()));
-  }
-  if (const copyplan_strided* const shape = transfer.strided) {
-    transfers.emplace_back(from, to, shape->from_offset, shape->to_offset,
-                           Strided{{shape->width, shape->rows, shape->planes},
-                                   from_c(shape->from_pitch),
-                                   from_c(shape->to_pitch)});
-  }
-}
 
 Placement placement_of(const Directory& directory, ReplicaId id,
                        std::span<const copyplan_storage> storages) {
@@ -92,7 +70,16 @@ struct copyplan_fence {
   Fence fence;
 };
 
+struct copyplan_prepared {
+  std::shared_ptr<Backend> backend;
+  std::unique_ptr<Prepared> prepared;
+};
+
 namespace {
+
+Checks checks_of(const copyplan_submission& submission) {
+  return submission.waives_checks ? Checks::none : Checks::all;
+}
 
 Backend& opened(const copyplan_backend* backend) { return *given(backend, "backend").backend; }
 
@@ -117,12 +104,33 @@ copyplan_status copyplan_mock_fail_next(copyplan_backend* mock) {
   });
 }
 
+copyplan_status copyplan_host_create(uint32_t threads, copyplan_backend** backend) {
+  return produce(backend, "backend", [&] {
+    return new copyplan_backend(std::make_shared<HostBackend>(HostOptions{threads}));
+  });
+}
+
 copyplan_status copyplan_cuda_create(const int* devices, size_t count, copyplan_backend** backend) {
+  copyplan_cuda_options options{};
+  options.devices = devices;
+  options.device_count = count;
+  return copyplan_cuda_create_with(&options, backend);
+}
+
+copyplan_status copyplan_cuda_create_with(const copyplan_cuda_options* options,
+                                          copyplan_backend** backend) {
   return produce(backend, "backend", [&]() -> copyplan_backend* {
-    [[maybe_unused]] const std::span list = given(devices, count, "devices");
+    const copyplan_cuda_options wanted = options != nullptr ? *options : copyplan_cuda_options{};
+    [[maybe_unused]] const std::span list = given(wanted.devices, wanted.device_count, "devices");
 #ifdef COPYPLAN_HAS_CUDA
-    return new copyplan_backend(
-        std::make_shared<CudaBackend>(CudaOptions{.devices{list.begin(), list.end()}}));
+    CudaOptions chosen{.devices{list.begin(), list.end()},
+                       .memories = wanted.memories,
+                       .copy_engines_only = wanted.copy_engines_only,
+                       .peer_access = !wanted.no_peer_access,
+                       .threads = wanted.threads};
+    if (wanted.gpu_share != 0) chosen.gpu_share = wanted.gpu_share;
+    if (wanted.ring_bytes != 0) chosen.ring_bytes = wanted.ring_bytes;
+    return new copyplan_backend(std::make_shared<CudaBackend>(std::move(chosen)));
 #else
     detail::fail(ErrorCode::unsupported, "copyplan was built without CUDA");
 #endif
@@ -185,11 +193,43 @@ copyplan_status copyplan_stream_synchronize(copyplan_backend* backend, copyplan_
 
 copyplan_status copyplan_submit(copyplan_backend* backend, const copyplan_transfer* transfers,
                                 size_t count, copyplan_stream stream) {
+  const copyplan_submission submission{transfers, count, nullptr, 0, false};
+  return copyplan_submit_all(backend, &submission, stream);
+}
+
+copyplan_status copyplan_submit_all(copyplan_backend* backend,
+                                    const copyplan_submission* submission, copyplan_stream stream) {
   return guarded([&] {
-    thread_local std::vector<Transfer> list;
-    list.clear();
-    for (const auto& transfer : given(transfers, count, "transfers")) append(list, transfer);
-    opened(backend).submit(list, stream);
+    const detail::Borrowed<std::vector<Transfer>> transfers;
+    read(given(submission, "submission"), *transfers);
+    opened(backend).submit(*transfers, stream, checks_of(*submission));
+  });
+}
+
+copyplan_status copyplan_prepare(copyplan_backend* backend, const copyplan_submission* submission,
+                                 copyplan_prepared** prepared) {
+  return produce(prepared, "prepared", [&] {
+    std::vector<Transfer> transfers;
+    read(given(submission, "submission"), transfers);
+    std::unique_ptr<Prepared> made = opened(backend).prepare(transfers, checks_of(*submission));
+    return new copyplan_prepared{backend->backend, std::move(made)};
+  });
+}
+
+copyplan_status copyplan_prepared_submit(copyplan_prepared* prepared, copyplan_stream stream) {
+  return guarded([&] { given(prepared, "prepared").prepared->submit(stream); });
+}
+
+void copyplan_prepared_destroy(copyplan_prepared* prepared) { delete prepared; }
+
+copyplan_status copyplan_fill(copyplan_backend* backend, const copyplan_storage* storage,
+                              const copyplan_shape* shape, const void* pattern,
+                              size_t pattern_bytes, copyplan_stream stream) {
+  return guarded([&] {
+    const Strided region = shape_of(given(shape, "shape"));
+    const std::span bytes = given(static_cast<const std::byte*>(pattern), pattern_bytes, "pattern");
+    opened(backend).fill({storage_of(given(storage, "storage")), shape->to_offset, region, bytes},
+                         stream);
   });
 }
 
@@ -204,7 +244,8 @@ copyplan_status copyplan_submit_schedule(copyplan_backend* backend,
     }
     const std::span by_id = given(storages, count, "storages");
     // Only the replicas that the copies name are looked up, each once.
-    thread_local std::vector<Placement> placements;
+    const detail::Borrowed<std::vector<Placement>> borrowed;
+    std::vector<Placement>& placements = *borrowed;
     placements.assign(std::min(count, kMaxReplicas), {});
     for (const Copy& copy : *schedule) {
       for (const ReplicaId id : {copy.from, copy.to}) {

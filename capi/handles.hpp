@@ -31,8 +31,9 @@ struct copyplan_schedule : copyplan::Schedule {
 namespace copyplan::capi {
 
 inline const Topology& or_default(const copyplan_topology* topology) {
-  static const Topology kDefault;
-  return topology != nullptr ? *topology : kDefault;
+  // It is never destroyed, so that static destructors can still use it.
+  static const Topology* const kDefault = new Topology();
+  return topology != nullptr ? *topology : *kDefault;
 }
 
 }  // namespace copyplan::capi

@@ -41,7 +41,11 @@ copyplan_test(planner LINK test_main SOURCES
   planner/run_map_test.cpp
   planner/topology_test.cpp
   planner/verify_test.cpp)
-copyplan_test(backends LINK test_main SOURCES backends/batch_test.cpp backends/mock_test.cpp)
+copyplan_test(backends LINK test_main SOURCES
+  backends/batch_test.cpp
+  backends/host_test.cpp
+  backends/mock_test.cpp
+  backends/strided_test.cpp)
 
 copyplan_test(runtime LINK test_main copyplan::runtime SOURCES
   runtime/array_test.cpp

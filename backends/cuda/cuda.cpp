@@ -64,7 +64,7 @@ class Pool {
 }
 
 bool is_pitched(const Transfer& transfer) {
-  return transfer.shape.pitched() && transfer.shape.reduced().pitched();
+  return !transfer.indexing && transfer.shape.pitched() && transfer.shape.reduced().pitched();
 }
 
 // Transfers in which each shape that is not rows and planes has become a list of its runs.

@@ -3,9 +3,10 @@
 #include <algorithm>
 #include <chrono>
 
-#include "line_copy.hpp"
+#include "host/processor.hpp"
 
 namespace copyplan::cuda {
+using namespace detail;
 
 void HostWork::clear() {
   runs_.clear();
@@ -15,7 +16,7 @@ void HostWork::clear() {
 
 void HostWork::add_long(const std::byte* from, std::byte* to, std::uint64_t bytes) {
   // The rows begin at lines of the destination, so that none is written in two parts.
-  const std::uint64_t head = (0 - std::bit_cast<std::uintptr_t>(to)) % kLine;
+  const std::uint64_t head = (0 - std::bit_cast<std::uintptr_t>(to)) % kCacheLine;
   const std::uint64_t rows = (bytes - head) / kRowBytes;
   const std::uint64_t tail = head + rows * kRowBytes;
   if (head > 0) add(from, to, head);
@@ -57,7 +58,7 @@ void HostWork::copy(std::size_t grain) const {
   const auto start = [&](const Rows& rows, std::uint64_t row) __attribute__((always_inline)) {
     if (rows.width > kShortRow) return;
     prefetch_lines(rows.from + row * rows.from_pitch, rows.width);
-    if (!streams || rows.width < 2 * kLine)
+    if (!streams || rows.width < 2 * kCacheLine)
       prefetch_lines(rows.to + row * rows.to_pitch, rows.width);
   };
   const std::size_t stop = grain < grain_ends_.size() ? grain_ends_[grain] : runs_.size();
@@ -70,10 +71,10 @@ void HostWork::copy(std::size_t grain) const {
       std::byte* const to = rows.to + row * rows.to_pitch;
       const std::byte* const from = rows.from + row * rows.from_pitch;
       const std::byte* const next = row + 1 < rows.count ? from + rows.from_pitch : after;
-      if (streams && rows.width >= 2 * kLine) {
+      if (streams && rows.width >= 2 * kCacheLine) {
         stream_lines(to, from, rows.width, next);
       } else {
-        if (rows.width > kShortRow) prefetch_lines(next, 4 * kLine);
+        if (rows.width > kShortRow) prefetch_lines(next, 4 * kCacheLine);
         std::memcpy(to, from, rows.width);
       }
     }
@@ -104,7 +105,7 @@ void HostCopier::help() {
   constexpr std::chrono::microseconds kPatience{200};
   using Clock = std::chrono::steady_clock;
   while (true) {
-    for (auto busy = Clock::now(); Clock::now() - busy < kPatience; pause()) {
+    for (auto busy = Clock::now(); Clock::now() - busy < kPatience; detail::pause()) {
       if (copy_a_grain()) busy = Clock::now();
     }
     std::unique_lock lock(mutex_);
@@ -144,7 +145,7 @@ void HostCopier::finish() noexcept {
   while (copy_a_grain()) {
   }
   for (unsigned spins = 0; unfinished_.load(std::memory_order_acquire) > 0; ++spins) {
-    spins < 4096 ? pause() : std::this_thread::yield();
+    spins < 4096 ? detail::pause() : std::this_thread::yield();
   }
 }
 

@@ -3,10 +3,10 @@
 #include <algorithm>
 #include <bit>
 #include <numeric>
-#include <thread>
 #include <utility>
 
 #include "cuda/launch.hpp"
+#include "host/system.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -64,8 +64,7 @@ Machine::Machine(CudaOptions options) : options_(std::move(options)) {
   }
   if (options_.memories == 0)
     options_.memories = static_cast<std::uint32_t>(options_.devices.size());
-  if (options_.threads == 0)
-    options_.threads = std::clamp(std::thread::hardware_concurrency() * 3 / 4, 1U, 12U);
+  if (options_.threads == 0) options_.threads = std::clamp(detail::usable_cores() * 3 / 4, 1U, 12U);
   if (!(options_.gpu_share > 0 && options_.gpu_share <= 1)) {
     detail::invalid("gpu_share must be above 0 and at most 1");
   }

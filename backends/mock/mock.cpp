@@ -6,6 +6,8 @@
 #include "common/fail.hpp"
 #include "copyplan/backends/batch.hpp"
 #include "fill_source.hpp"
+#include "index_lists.hpp"
+#include "kept_transfers.hpp"
 #include "mock/queues.hpp"
 
 namespace copyplan {
@@ -14,11 +16,31 @@ namespace {
 constexpr std::align_val_t kAlignment{256};
 constexpr int kGarbage = 0xd5;
 
-struct Run {
-  const std::byte* from;
-  std::byte* to;
-  std::uint64_t bytes;
-};
+// Moves the items in order, so that the last wins, until `budget` bytes have been written. Returns
+// whether all indices were in range.
+bool run(const Transfer& transfer, std::uint64_t& budget) {
+  const auto copy = [&](const Block& block) {
+    const std::uint64_t bytes = std::min(block.bytes, budget);
+    std::memcpy(transfer.target(block.to), transfer.source(block.from), bytes);
+    budget -= bytes;
+  };
+  if (!transfer.indexing) {
+    transfer.for_each_block(copy);
+    return true;
+  }
+  const auto& [count, from, to] = *transfer.indexing;
+  bool all_in_range = true;
+  for (Index position = 0; position < count; ++position) {
+    if (from.at(position) >= from.items || to.at(position) >= to.items) {
+      all_in_range = false;
+      continue;
+    }
+    Transfer(transfer.from, transfer.to, transfer.from_offset + from.offset_at(position),
+             transfer.to_offset + to.offset_at(position), transfer.shape)
+        .for_each_block(copy);
+  }
+  return all_in_range;
+}
 
 // The first of the stretches, keyed by address, that meets the given one.
 template <class Map>
@@ -69,17 +91,21 @@ struct MockBackend::Impl {
     }
   }
 
-  // `keep` owns whatever the runs read that is not the caller's.
-  void push(Stream stream, std::vector<Run> runs, bool fails,
+  // `keep` owns whatever the transfers read that is not the caller's.
+  void push(Stream stream, std::span<const Transfer> given, bool fails,
             std::shared_ptr<void> keep = {}) const {
-    std::ranges::shuffle(runs, queues->random);
-    if (fails && !runs.empty()) {
-      runs.resize(1 + queues->random() % runs.size());
-      runs.back().bytes /= 2;
-    }
-    queues->push(stream, [runs = std::move(runs), fails, keep = std::move(keep)] {
-      for (const Run& run : runs) std::memcpy(run.to, run.from, run.bytes);
+    std::vector<Transfer> shuffled(given.begin(), given.end());
+    std::ranges::shuffle(shuffled, queues->random);
+    std::uint64_t bytes = 0;
+    for (const Transfer& transfer : given) bytes += transfer.bytes();
+    if (fails) bytes /= 2;
+    const auto kept = std::make_shared<detail::KeptTransfers>(shuffled);
+    queues->push(stream, [kept, bytes, fails, keep = std::move(keep)] {
+      std::uint64_t budget = bytes;
+      bool all_in_range = true;
+      for (const Transfer& transfer : kept->get()) all_in_range &= run(transfer, budget);
       if (fails) detail::fail(ErrorCode::backend_failure, "an injected failure, after submission");
+      if (!all_in_range) detail::report_bad_index();
     });
   }
 
@@ -216,23 +242,25 @@ void MockBackend::wait(Stream stream, const Fence& fence) {
 
 void MockBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   const auto lock = impl_->lock();
-  std::vector<Run> runs;
   Counters counters = impl_->counters;
-  for (const Transfer& transfer : impl_->batch.merge(transfers)) {
+  transfers = impl_->batch.merge(transfers);
+  for (const Transfer& transfer : transfers) {
     impl_->check_placed(transfer.from);
     impl_->check_placed(transfer.to);
     if (!impl_->options.topology.link(transfer.from.memory, transfer.to.memory)) {
       detail::fail(ErrorCode::no_route, "there is no link from ", transfer.from.memory, " to ",
                    transfer.to.memory);
     }
-    transfer.for_each_block([&](const Block& block) {
-      runs.push_back({transfer.source(block.from), transfer.target(block.to), block.bytes});
-    });
-    counters.copies += std::max<std::size_t>(transfer.blocks.size(), 1);
+    if (transfer.indexing) {
+      for (const Indices& list : {transfer.indexing->from.indices, transfer.indexing->to.indices}) {
+        if (list.exists()) impl_->check_placed({list.memory, list.data, list.bytes()});
+      }
+    }
+    counters.copies += std::max<std::size_t>(transfer.blocks.size(), transfer.items());
     counters.bytes += transfer.bytes();
   }
   ++counters.submissions;
-  impl_->push(stream, std::move(runs), impl_->fails_later(Call::submit));
+  impl_->push(stream, transfers, impl_->fails_later(Call::submit));
   impl_->counters = counters;
 }
 
@@ -240,12 +268,7 @@ void MockBackend::enqueue_fill(const Fill& fill, Stream stream) {
   const auto lock = impl_->lock();
   impl_->check_placed(fill.to);
   const auto patterns = std::make_shared<detail::FillSource>(fill);
-  std::vector<Run> runs;
-  patterns->transfer.for_each_block([&](const Block& block) {
-    runs.push_back(
-        {patterns->transfer.source(0), patterns->transfer.target(block.to), block.bytes});
-  });
-  impl_->push(stream, std::move(runs), impl_->fails_later(Call::fill), patterns);
+  impl_->push(stream, patterns->transfers, impl_->fails_later(Call::fill), patterns);
 }
 
 }  // namespace copyplan

@@ -8,7 +8,7 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-copyplan_library(mpi communicator.cpp host_backend.cpp mpi.cpp share.cpp)
+copyplan_library(mpi communicator.cpp mpi.cpp packer.cpp share.cpp)
 target_link_libraries(copyplan_mpi PUBLIC copyplan::backend MPI::MPI_CXX)
 target_include_directories(copyplan_mpi PRIVATE ..)
 

@@ -3,7 +3,7 @@
 #include "common/fail.hpp"
 #include "communicator.hpp"
 #include "copyplan/planner/directory.hpp"
-#include "host_backend.hpp"
+#include "packer.hpp"
 #include "share.hpp"
 
 namespace copyplan {
@@ -37,7 +37,7 @@ struct MpiBackend::Impl {
   }
 
   mpi::Communicator communicator;
-  mpi::HostBackend host_only;
+  mpi::Packer host_only;
   Backend& local;
   MpiOptions options;
   std::shared_ptr<OwnedStorage> staging = std::make_shared<OwnedStorage>();
@@ -115,7 +115,7 @@ MpiBackend::MpiBackend(MPI_Comm communicator, Backend& local, const MpiOptions& 
     : impl_(std::make_shared<Impl>(communicator, &local, options)) {}
 MpiBackend::MpiBackend(MPI_Comm communicator)
     : impl_(std::make_shared<Impl>(communicator, nullptr,
-                                   MpiOptions{.staging = mpi::HostBackend::kStaging})) {}
+                                   MpiOptions{.staging = mpi::Packer::kStaging})) {}
 MpiBackend::MpiBackend(MpiBackend&&) noexcept = default;
 MpiBackend& MpiBackend::operator=(MpiBackend&&) noexcept = default;
 MpiBackend::~MpiBackend() = default;

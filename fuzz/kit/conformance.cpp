@@ -1,47 +1,15 @@
 #include "copyplan/testing/conformance.hpp"
 
 #include <chrono>
-#include <functional>
 #include <future>
 
-#include "common/fail.hpp"
+#include "kit/cases.hpp"
 #include "kit/mixture.hpp"
-#include "kit/rig.hpp"
 
 namespace copyplan::testing {
 namespace {
 
 using Pinning = Rig::Pinning;
-constexpr std::uint64_t kArea = 1 << 20;
-
-// One link under test, with the way in which its host ends are pinned.
-struct Ends {
-  Memory from;
-  Memory to;
-  Pinning pinning = Pinning::allocated;
-
-  Storage source(Rig& rig, std::uint64_t bytes = kArea) const {
-    return rig.add(from, bytes, pinning);
-  }
-  Storage target(Rig& rig, std::uint64_t bytes = kArea) const {
-    return rig.add(to, bytes, pinning);
-  }
-  Stream stream(Rig& rig) const { return rig.add_stream(to.is_gpu ? to : from); }
-};
-
-void require(bool holds, const char* complaint) {
-  if (!holds) throw std::runtime_error(complaint);
-}
-
-void require_refusal(ErrorCode code, const std::function<void()>& call) {
-  try {
-    call();
-  } catch (const Error& error) {
-    if (error.code == code) return;
-    throw;
-  }
-  throw std::runtime_error(detail::text("a call was not refused with ", to_string(code)));
-}
 
 void copies_mixtures(Rig& rig, const Ends& ends) {
   const Storage from = ends.source(rig);
@@ -238,6 +206,9 @@ constexpr std::array kCases{
     Case{"allocates or refuses", allocates_or_refuses, false},
     Case{"copies mixtures", copies_mixtures, true},
     Case{"copies long blocks among tiny ones", copies_long_among_tiny, true},
+    Case{"copies views", copies_views, true},
+    Case{"moves indexed items", moves_indexed_items, true},
+    Case{"reports indices out of range", reports_indices_out_of_range, true},
     Case{"shares a list among layers", shares_a_list_among_layers, true},
     Case{"refuses overlaps and ignores empties", refuses_overlaps_and_ignores_empties, true},
     Case{"replays prepared transfers", replays_prepared_transfers, true},
@@ -245,6 +216,7 @@ constexpr std::array kCases{
     Case{"orders streams by fences", orders_streams_by_fences, false},
     Case{"frees only after use", frees_only_after_use, false},
     Case{"fills patterns", fills_patterns, true},
+    Case{"fills views", fills_views, true},
     Case{"goes both ways on many threads", goes_both_ways_on_many_threads, true},
 };
 

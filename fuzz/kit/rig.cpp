@@ -39,6 +39,13 @@ Storage Rig::add(Memory memory, std::uint64_t bytes, Pinning pinning) {
   return area.storage = {memory, first, bytes};
 }
 
+Storage Rig::add_copy(Memory memory, std::span<const std::byte> bytes) {
+  const Storage storage = add(memory, bytes.size());
+  std::ranges::copy(bytes, shadow_of(storage.data));
+  backend.copy({{host(), bytes.data(), bytes.size()}, storage});
+  return storage;
+}
+
 std::byte* Rig::shadow_of(const void* address) {
   for (Area& area : areas_) {
     const auto offset =
@@ -49,7 +56,12 @@ std::byte* Rig::shadow_of(const void* address) {
 }
 
 void Rig::expect(std::span<const Transfer> transfers) {
-  for (const Transfer& transfer : transfers) {
+  for (Transfer transfer : transfers) {
+    if (transfer.indexing) {
+      for (Indices* list : {&transfer.indexing->from.indices, &transfer.indexing->to.indices}) {
+        if (list->is_on_gpu()) list->data = shadow_of(list->data);
+      }
+    }
     const std::byte* const from = shadow_of(transfer.from.data);
     std::byte* const to = shadow_of(transfer.to.data);
     transfer.for_each_block(

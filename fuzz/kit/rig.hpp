@@ -27,9 +27,12 @@ class Rig {
 
   /// New storage with random contents.
   Storage add(Memory memory, std::uint64_t bytes, Pinning pinning = Pinning::allocated);
+  /// New storage that begins with these bytes.
+  Storage add_copy(Memory memory, std::span<const std::byte> bytes);
   Stream add_stream(Memory memory) { return streams_.emplace_back(backend, memory); }
 
   /// Does to the shadows what the work should do.
+  /// Lists of indices on a GPU are in the rig's storage.
   void expect(std::span<const Transfer> transfers);
   void expect(const Fill& fill);
   void submit(std::span<const Transfer> transfers, Stream stream, Checks checks = Checks::all);

@@ -218,12 +218,27 @@ typedef struct copyplan_summary {
   bool optimal;
 } copyplan_summary;
 
-/// `planes` times `rows` runs of `width` bytes. A pitch that these do not use is zero.
+/// `planes` times `rows` runs of `width` bytes. Zero rows or planes mean one, and a zero pitch is
+/// dense.
 typedef struct copyplan_strided {
   uint64_t from_offset, to_offset;
   uint64_t width, rows, planes;
   copyplan_pitch from_pitch, to_pitch;
 } copyplan_strided;
+
+/// `count` steps, each of `from` bytes in the source and `to` bytes in the destination.
+typedef struct copyplan_axis {
+  uint64_t count;
+  int64_t from, to;
+} copyplan_axis;
+
+/// A run of `width` bytes, repeated along some axes in any order. The offsets are the first run's.
+typedef struct copyplan_shape {
+  uint64_t from_offset, to_offset;
+  uint64_t width;
+  size_t axis_count;
+  copyplan_axis axes[8];
+} copyplan_shape;
 
 copyplan_status copyplan_schedule_summary(const copyplan_schedule* schedule,
                                           copyplan_summary* summary);
@@ -258,9 +273,27 @@ copyplan_status copyplan_mock_create(const copyplan_topology* topology, uint64_t
                                      copyplan_backend** backend);
 /// The mock's next submission is accepted, writes only some bytes, and fails its fence.
 copyplan_status copyplan_mock_fail_next(copyplan_backend* mock);
+/// Copies within the host's memory, and finishes before it returns. Zero threads mean one for each
+/// core that the process may use, up to 16.
+copyplan_status copyplan_host_create(uint32_t threads, copyplan_backend** backend);
 /// Uses the listed devices, or all if `count` is zero. Fails with `UNSUPPORTED` without a GPU, a
 /// driver or a build with CUDA.
 copyplan_status copyplan_cuda_create(const int* devices, size_t count, copyplan_backend** backend);
+
+/// C++'s `CudaOptions`.
+typedef struct copyplan_cuda_options {
+  const int* devices;
+  size_t device_count;
+  uint32_t memories;
+  uint32_t threads;
+  double gpu_share;
+  uint64_t ring_bytes;
+  bool copy_engines_only;
+  bool no_peer_access;
+} copyplan_cuda_options;
+/// `options` may be null.
+copyplan_status copyplan_cuda_create_with(const copyplan_cuda_options* options,
+                                          copyplan_backend** backend);
 void copyplan_backend_destroy(copyplan_backend* backend);
 /// A new topology of the backend's links, to plan with.
 copyplan_status copyplan_backend_topology(const copyplan_backend* backend,
@@ -294,7 +327,8 @@ typedef struct copyplan_block {
   uint64_t from, to, bytes;
 } copyplan_block;
 
-/// Bytes to move between two storages: a list of blocks, one strided copy, or both.
+/// Bytes to move between two storages: a list of blocks, one strided copy, or both. One that
+/// has neither is refused.
 typedef struct copyplan_transfer {
   copyplan_storage from, to;
   const copyplan_block* blocks;
@@ -305,6 +339,54 @@ typedef struct copyplan_transfer {
 /// Checks bounds and overlaps, then queues transfers that may run in any order.
 copyplan_status copyplan_submit(copyplan_backend* backend, const copyplan_transfer* transfers,
                                 size_t count, copyplan_stream stream);
+
+enum { COPYPLAN_NO_INDICES, COPYPLAN_INT32, COPYPLAN_UINT32, COPYPLAN_INT64, COPYPLAN_UINT64 };
+
+/// One side of an indexed transfer: `items` items that lie `stride` bytes apart, and a list of
+/// those that take part. With no list, they are items 0, 1, 2 and so on.
+typedef struct copyplan_table {
+  uint64_t items;
+  int64_t stride;
+  copyplan_memory memory;  ///< That of the list. One on a GPU is read each time the transfer runs.
+  const void* indices;
+  int32_t index_type;
+  bool wraps;  ///< Whether -1 is the last item. If not, it is out of range.
+} copyplan_table;
+
+/// A strided copy. If a table has a list, `shape` is that of item 0, and `index_count` items move.
+/// Where a destination repeats, the last wins. An index out of range moves nothing, and fails the
+/// call or else the next fence.
+typedef struct copyplan_tensor_transfer {
+  copyplan_storage from, to;
+  copyplan_shape shape;
+  uint64_t index_count;
+  copyplan_table from_table, to_table;
+} copyplan_tensor_transfer;
+
+/// Transfers of both kinds, which may run in any order.
+typedef struct copyplan_submission {
+  const copyplan_transfer* transfers;
+  size_t transfer_count;
+  const copyplan_tensor_transfer* tensors;
+  size_t tensor_count;
+  bool waives_checks;  ///< The caller vouches for bounds and overlaps.
+} copyplan_submission;
+
+copyplan_status copyplan_submit_all(copyplan_backend* backend,
+                                    const copyplan_submission* submission, copyplan_stream stream);
+
+/// A submission that was checked and laid out once. Keep its storage until its last run has ended.
+typedef struct copyplan_prepared copyplan_prepared;
+copyplan_status copyplan_prepare(copyplan_backend* backend, const copyplan_submission* submission,
+                                 copyplan_prepared** prepared);
+copyplan_status copyplan_prepared_submit(copyplan_prepared* prepared, copyplan_stream stream);
+void copyplan_prepared_destroy(copyplan_prepared* prepared);
+
+/// Repeats up to 1,024 bytes along each run of the destination's side of `shape`.
+copyplan_status copyplan_fill(copyplan_backend* backend, const copyplan_storage* storage,
+                              const copyplan_shape* shape, const void* pattern,
+                              size_t pattern_bytes, copyplan_stream stream);
+
 /// Queues the copies of a schedule of this directory. `storages` is indexed by replica id.
 copyplan_status copyplan_submit_schedule(copyplan_backend* backend,
                                          const copyplan_directory* directory,

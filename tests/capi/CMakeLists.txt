@@ -1,5 +1,5 @@
 if(TARGET copyplan::c)
-  copyplan_test(capi SOURCES backend_test.cpp planning_test.cpp LINK test_main copyplan::c)
+  copyplan_test(capi SOURCES backend_test.cpp planning_test.cpp transfers_test.cpp LINK test_main copyplan::c)
 else()
   copyplan_skipped_test(capi "the C interface is not built")
 endif()

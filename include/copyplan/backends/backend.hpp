@@ -145,11 +145,16 @@ class Backend {
   virtual void enqueue_fill(const Fill& fill, Stream stream);
   /// By default, keeps the transfers and enqueues them each time.
   virtual std::unique_ptr<Prepared> record(std::span<const Transfer> transfers);
+  /// If true, `enqueue` and `record` get index lists as the caller gave them. If not, the lists are
+  /// in the host's memory and in range, and no destination repeats.
+  [[nodiscard]] virtual bool resolves_indices() const { return false; }
   /// Throws if a storage of a checked submission is not where it claims to be.
   virtual void check_storage(const Source& /*storage*/) {}
 
  private:
   void check_storages(std::span<const Transfer> transfers);
+  [[nodiscard]] bool needs_resolving(std::span<const Transfer> transfers) const;
+  void resolve_and_enqueue(std::span<const Transfer> transfers, Stream stream);
 };
 
 /// Owns a backend's stream, or what it has allocated or registered.
@@ -197,8 +202,13 @@ struct OwnedStorage : Owned<Storage, &Backend::deallocate> {
 struct Registration : Owned<Source, &Backend::unregister_host> {
   Registration() = default;
   Registration(Backend& backend, const void* data, std::uint64_t bytes)
-      : Owned(backend,
-              (backend.register_host({host(), data, bytes}), Source{host(), data, bytes})) {}
+      : Owned(backend, pin(backend, {host(), data, bytes})) {}
+
+ private:
+  static Source pin(Backend& backend, const Source& memory) {
+    backend.register_host(memory);
+    return memory;
+  }
 };
 
 }  // namespace copyplan

@@ -37,7 +37,7 @@ class MockBackend final : public Backend {
   };
   struct Counters {
     std::uint64_t submissions = 0;
-    std::uint64_t copies = 0;  ///< Blocks and strided copies.
+    std::uint64_t copies = 0;  ///< Blocks, strided copies and indexed items.
     std::uint64_t bytes = 0;
     std::uint64_t allocations = 0;  ///< Those that are live.
     std::uint64_t allocated_bytes = 0;
@@ -72,6 +72,7 @@ class MockBackend final : public Backend {
  private:
   void enqueue(std::span<const Transfer> transfers, Stream stream) override;
   void enqueue_fill(const Fill& fill, Stream stream) override;
+  [[nodiscard]] bool resolves_indices() const override { return true; }
 
   struct Impl;
   std::unique_ptr<Impl> impl_;

@@ -2,9 +2,11 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <span>
 #include <vector>
 
+#include "copyplan/backends/indices.hpp"
 #include "copyplan/planner/strided.hpp"
 #include "copyplan/planner/topology.hpp"
 
@@ -48,7 +50,8 @@ struct BlockPair {
 };
 std::vector<Block> blocks_of(std::span<const BlockPair> pairs, std::uint64_t block_bytes);
 
-/// Bytes to move from one storage to another: one block, one strided copy or a list of blocks.
+/// Bytes to move from one storage to another: one block, one strided copy, items that indices
+/// select, or a list of blocks.
 struct Transfer {
   Transfer() = default;
   /// All of the source, to the start of the destination.
@@ -63,25 +66,55 @@ struct Transfer {
         from_offset(source_offset),
         to_offset(target_offset),
         shape(strides) {}
+  /// Each item has the shape `item`. The offsets are those of the first run of item 0.
+  Transfer(Source source, Storage target, std::uint64_t source_offset, std::uint64_t target_offset,
+           const Strided& item, const Table& source_table, const Table& target_table)
+      : Transfer(source, target, source_offset, target_offset, item) {
+    indexing.emplace(source_table, target_table);
+    if (!source_table.indices.exists() && !target_table.indices.exists()) {
+      throw Error(ErrorCode::invalid_argument, "an indexed transfer needs a list for one side");
+    }
+  }
+  /// Between two storages that are tables of dense rows: `Transfer::rows(table, packed, 512, list,
+  /// {})` gathers.
+  static Transfer rows(Source source, Storage target, std::uint64_t row_bytes,
+                       const Indices& source_rows, const Indices& target_rows) {
+    if (row_bytes == 0) throw Error(ErrorCode::invalid_argument, "a row has at least one byte");
+    const auto stride = static_cast<Stride>(row_bytes);
+    return {source,
+            target,
+            0,
+            0,
+            Strided(row_bytes),
+            {source.bytes / row_bytes, stride, source_rows},
+            {target.bytes / row_bytes, stride, target_rows}};
+  }
   /// The list is borrowed until `submit` returns. Transfers that share one list, as the layers of a
   /// paged cache do, also share the work of preparing it.
   Transfer(Source source, Storage target, std::span<const Block> list)
       : from(source), to(target), blocks(list) {}
 
   [[nodiscard]] bool is_list() const { return !blocks.empty(); }
+  /// How often the shape is copied.
+  [[nodiscard]] std::uint64_t items() const { return indexing ? indexing->count : 1; }
   [[nodiscard]] std::uint64_t bytes() const {
-    std::uint64_t sum = shape.bytes();
+    std::uint64_t sum = items() * shape.bytes();
     for (const Block& block : blocks) sum += block.bytes;
     return sum;
   }
 
-  /// Calls `see(block)` for each contiguous run.
+  /// Calls `see(block)` for each contiguous run, item after item. Any indices are on the host.
   template <class See>
   void for_each_block(See see) const {
     for (const Block& block : blocks) see(block);
-    shape.for_each_run(from_offset, to_offset, [&](std::uint64_t source, std::uint64_t target) {
+    const auto see_run = [&](std::uint64_t source, std::uint64_t target) {
       see(Block{source, target, shape.width()});
-    });
+    };
+    if (!indexing) return shape.for_each_run(from_offset, to_offset, see_run);
+    for (std::uint64_t position = 0; position < indexing->count; ++position) {
+      shape.for_each_run(from_offset + indexing->from.offset_at(position),
+                         to_offset + indexing->to.offset_at(position), see_run);
+    }
   }
   [[nodiscard]] const std::byte* source(std::uint64_t offset) const {
     return static_cast<const std::byte*>(from.data) + offset;
@@ -92,9 +125,10 @@ struct Transfer {
 
   Source from;
   Storage to;
-  std::uint64_t from_offset = 0;  ///< These three describe a transfer that is not a list.
+  std::uint64_t from_offset = 0;  ///< These four describe a transfer that is not a list.
   std::uint64_t to_offset = 0;
   Strided shape{};
+  std::optional<Indexing> indexing{};
   std::span<const Block> blocks;
 };
 

@@ -135,7 +135,9 @@ class Strided {
   /// varies fastest.
   template <class See>
   constexpr void for_each_run(Index from, Index to, See&& see) const {
-    if (!empty()) walk(rank_, from, to, see);
+    if (empty()) return;
+    if (rank_ == 0) return see(from, to);
+    walk(rank_, from, to, see);
   }
 
   constexpr bool operator==(const Strided&) const = default;
@@ -176,9 +178,9 @@ class Strided {
   // Offsets wrap around, which subtracts a negative stride.
   template <class See>
   constexpr void walk(std::size_t rank, Index from, Index to, See& see) const {
-    const Axis axis = rank == 0 ? Axis{} : axes_[rank - 1];
+    const Axis axis = axes_[rank - 1];
     for (Index step = 0; step < axis.count; ++step) {
-      if (rank <= 1) {
+      if (rank == 1) {
         see(from, to);
       } else {
         walk(rank - 1, from, to, see);
