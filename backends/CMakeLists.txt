@@ -32,6 +32,7 @@ if(COPYPLAN_HAS_CUDA)
     cuda/fuser.cpp
     cuda/host_copier.cpp
     cuda/machine.cpp
+    cuda/pooled.cpp
     cuda/registration.cpp
     cuda/ring.cpp
     cuda/sorter.cpp)

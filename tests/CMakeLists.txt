@@ -77,6 +77,7 @@ if(COPYPLAN_HAS_CUDA)
   copyplan_warnings(test_cuda_common)
   copyplan_test(cuda_simulated
     SOURCES cuda/process_test.cpp cuda/simulated_copies.cpp cuda/simulated_driver.cpp
+            cuda/simulated_pools.cpp
             cuda/simulated_runtime.cpp cuda/simulated_state.cpp cuda/simulated_test.cpp
     LINK test_main test_cuda_common copyplan::cuda_host ${CMAKE_DL_LIBS})
   copyplan_test(cuda_gpu

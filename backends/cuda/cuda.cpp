@@ -7,6 +7,7 @@
 
 #include "cuda/fill.hpp"
 #include "cuda/launch.hpp"
+#include "cuda/pooled.hpp"
 #include "cuda/registration.hpp"
 #include "cuda/ring.hpp"
 #include "cuda/signal.hpp"
@@ -158,6 +159,7 @@ struct CudaBackend::Impl {
   class Recorded;
 
   cuda::Machine machine;
+  cuda::PooledMemory pooled{machine};
   cuda::TablePool tables;
   cuda::Ring ring;
   cuda::StorageWatch watch;
@@ -248,10 +250,34 @@ Storage CudaBackend::allocate(Memory memory, std::uint64_t bytes) {
   return {memory, data, bytes};
 }
 
-// CUDA itself waits only for the device that owns the memory.
-void CudaBackend::deallocate(const Storage& storage) noexcept {
-  if (storage.data == nullptr) return;
+Storage CudaBackend::allocate_pooled(Memory memory, std::uint64_t bytes) {
+  if (memory.is_gpu && bytes > 0 && bytes < kByteLimit) {
+    const int device = impl_->device_for(memory);
+    const Visit visit(impl_->machine.context_on(device));
+    impl_->warm_up(device);
+    if (void* const data = impl_->pooled.allocate(device, bytes)) return {memory, data, bytes};
+  }
+  return allocate(memory, bytes);
+}
+
+void CudaBackend::deallocate_idle(const Storage& storage) noexcept {
+  if (cuda::is_forked_child()) return;
+  if (!impl_->pooled.owns(storage.data)) return deallocate(storage);
   cuda::release_quietly([&] {
+    const Visit visit(impl_->machine.context_on(impl_->device_for(storage.memory)));
+    impl_->watch.report(storage, Change::freed);
+    impl_->pooled.free(storage.data);
+  });
+}
+
+// CUDA itself waits only for the device that owns the memory, and not at all for pooled memory.
+void CudaBackend::deallocate(const Storage& storage) noexcept {
+  if (storage.data == nullptr || cuda::is_forked_child()) return;
+  cuda::release_quietly([&] {
+    if (impl_->pooled.owns(storage.data)) {
+      impl_->machine.drain();
+      return deallocate_idle(storage);
+    }
     const int device = impl_->device_for(storage.memory);
     impl_->machine.drain(storage.memory.is_gpu ? std::optional(device) : std::nullopt);
     const Visit visit(impl_->machine.context_on(device));

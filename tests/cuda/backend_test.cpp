@@ -237,5 +237,18 @@ TEST_CASE_FIXTURE(OnGpu, "the backend describes its devices and links") {
   CHECK_REFUSED(invalid_argument, "ring_bytes", CudaBackend({.ring_bytes = 1}));
 }
 
+TEST_CASE_FIXTURE(OnGpu, "pooled memory takes copies, and is freed either way") {
+  const std::vector<char> sent(1000, 7);
+  for (const bool is_idle : {true, false}) {
+    const Storage pooled = backend.allocate_pooled(gpu(0), sent.size());
+    const OwnedStorage back(backend, host(), sent.size());
+    backend.submit({{host(), sent.data(), sent.size()}, pooled}, stream);
+    backend.submit({pooled, back}, stream);
+    if (is_idle) backend.synchronize(stream);
+    is_idle ? backend.deallocate_idle(pooled) : backend.deallocate(pooled);
+    CHECK(static_cast<const char*>(back.get().data)[999] == 7);
+  }
+}
+
 }  // namespace
 }  // namespace copyplan

@@ -54,6 +54,8 @@ class CudaBackend final : public Backend {
   [[nodiscard]] Topology topology() const override;
   [[nodiscard]] Storage allocate(Memory memory, std::uint64_t bytes) override;
   void deallocate(const Storage& storage) noexcept override;
+  [[nodiscard]] Storage allocate_pooled(Memory memory, std::uint64_t bytes) override;
+  void deallocate_idle(const Storage& storage) noexcept override;
   void register_host(const Source& memory) override;
   void unregister_host(const Source& memory) noexcept override;
   [[nodiscard]] Stream create_stream(Memory memory) override;
