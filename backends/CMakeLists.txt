@@ -31,6 +31,7 @@ if(COPYPLAN_HAS_CUDA)
     cuda/fill.cpp
     cuda/fuser.cpp
     cuda/host_copier.cpp
+    cuda/ipc.cpp
     cuda/machine.cpp
     cuda/pooled.cpp
     cuda/registration.cpp

@@ -6,6 +6,7 @@
 #include <bit>
 
 #include "cuda/fill.hpp"
+#include "cuda/ipc.hpp"
 #include "cuda/launch.hpp"
 #include "cuda/pooled.hpp"
 #include "cuda/registration.hpp"
@@ -163,6 +164,7 @@ struct CudaBackend::Impl {
   cuda::TablePool tables;
   cuda::Ring ring;
   cuda::StorageWatch watch;
+  cuda::Ipc ipc{machine};
   Pool<Dispatcher> dispatchers;
   Pool<EventSignal> signals;
 };
@@ -344,6 +346,8 @@ bool CudaBackend::is_capturing(Stream stream) {
   const OnStream on(impl_->machine, stream);
   return on.queue.is_capturing();
 }
+
+Sharing* CudaBackend::sharing() { return &impl_->ipc; }
 
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   if (!std::ranges::all_of(transfers, is_pitched))

@@ -8,7 +8,21 @@ if(NOT MPI_CXX_FOUND)
   return()
 endif()
 
-copyplan_library(mpi communicator.cpp mpi.cpp packer.cpp share.cpp)
+copyplan_library(mpi
+  ballot.cpp
+  cluster.cpp
+  communicator.cpp
+  direct.cpp
+  envelope.cpp
+  mpi.cpp
+  own_reads.cpp
+  packer.cpp
+  program.cpp
+  routes.cpp
+  run.cpp
+  session.cpp
+  share.cpp
+  tasks.cpp)
 target_link_libraries(copyplan_mpi PUBLIC copyplan::backend MPI::MPI_CXX)
 target_include_directories(copyplan_mpi PRIVATE ..)
 

@@ -1,28 +1,32 @@
 #include "communicator.hpp"
 
 #include <array>
-#include <climits>
-#include <span>
-#include <utility>
 
 #include "common/fail.hpp"
 
 namespace copyplan::mpi {
 namespace {
 
-// Messages between two ranks arrive in order, so a tag need not name its wave.
-constexpr int kBytesTag = 0;
-constexpr int kApologyTag = 1;
+// Letters take turns at two tags, as a rank may start one delivery while another is still in the
+// last. The third is never sent.
+constexpr int kIdleTag = 2;
+constexpr int kFirstExchangeTag = 3;
 
-[[noreturn]] void fail(int status, const char* action) {
+std::vector<std::byte> receive(MPI_Message& message, const MPI_Status& status) {
+  int bytes = 0;
+  MPI_Get_count(&status, MPI_BYTE, &bytes);
+  std::vector<std::byte> contents(static_cast<std::size_t>(bytes));
+  check(MPI_Mrecv(contents.data(), bytes, MPI_BYTE, &message, MPI_STATUS_IGNORE), "receive");
+  return contents;
+}
+
+}  // namespace
+
+void fail(int status, const char* action) {
   std::array<char, MPI_MAX_ERROR_STRING> reason{};
   int length = 0;
   MPI_Error_string(status, reason.data(), &length);
   detail::fail(ErrorCode::backend_failure, "MPI could not ", action, ": ", reason.data());
-}
-
-void check(int status, const char* action) {
-  if (status != MPI_SUCCESS) fail(status, action);
 }
 
 bool is_running() {
@@ -31,56 +35,6 @@ bool is_running() {
   MPI_Initialized(&initialized);
   MPI_Finalized(&finalized);
   return initialized != 0 && finalized == 0;
-}
-
-MPI_Datatype large_type(std::uint64_t bytes) {
-  constexpr int kChunkBytes = 1 << 30;
-  MPI_Datatype chunk = MPI_DATATYPE_NULL;
-  check(MPI_Type_contiguous(kChunkBytes, MPI_BYTE, &chunk), "describe a large message");
-  const std::array counts{static_cast<int>(bytes / kChunkBytes),
-                          static_cast<int>(bytes % kChunkBytes)};
-  const std::array<MPI_Aint, 2> offsets{0, MPI_Aint{counts[0]} * kChunkBytes};
-  const std::array<MPI_Datatype, 2> types{chunk, MPI_BYTE};
-  MPI_Datatype type = MPI_DATATYPE_NULL;
-  const int status = MPI_Type_create_struct(2, counts.data(), offsets.data(), types.data(), &type);
-  MPI_Type_free(&chunk);
-  check(status, "describe a large message");
-  return type;
-}
-
-MPI_Datatype strided_type(const Extent& extent, Pitch pitch) {
-  MPI_Datatype plane = MPI_DATATYPE_NULL;
-  check(MPI_Type_create_hvector(static_cast<int>(extent.rows), static_cast<int>(extent.width),
-                                static_cast<MPI_Aint>(pitch.row), MPI_BYTE, &plane),
-        "describe a strided message");
-  MPI_Datatype type = MPI_DATATYPE_NULL;
-  const int status = MPI_Type_create_hvector(static_cast<int>(extent.planes), 1,
-                                             static_cast<MPI_Aint>(pitch.plane), plane, &type);
-  MPI_Type_free(&plane);
-  check(status, "describe a strided message");
-  return type;
-}
-
-}  // namespace
-
-Envelope::Envelope(const Message& message) : peer(message.peer), data(message.data) {
-  const Extent& extent = message.extent;
-  if (extent.dims() == 1 && extent.width <= INT_MAX) {
-    count = static_cast<int>(extent.width);
-    return;
-  }
-  type = extent.dims() == 1 ? large_type(extent.width) : strided_type(extent, message.pitch);
-  check(MPI_Type_commit(&type), "commit a datatype");
-}
-
-Envelope::Envelope(Envelope&& other) noexcept
-    : peer(other.peer),
-      data(other.data),
-      count(other.count),
-      type(std::exchange(other.type, MPI_BYTE)) {}
-
-Envelope::~Envelope() {
-  if (type != MPI_BYTE && is_running()) MPI_Type_free(&type);
 }
 
 Communicator::Communicator(MPI_Comm original) {
@@ -92,25 +46,90 @@ Communicator::Communicator(MPI_Comm original) {
   check(MPI_Comm_dup(original, &handle_), "duplicate the communicator");
   MPI_Comm_set_errhandler(handle_, MPI_ERRORS_RETURN);
   MPI_Comm_rank(handle_, &rank_);
-  MPI_Comm_size(handle_, &ranks_);
+
+  int* last_tag = nullptr;
+  int is_known = 0;
+  MPI_Comm_get_attr(MPI_COMM_WORLD, MPI_TAG_UB, static_cast<void*>(&last_tag), &is_known);
+  last_tag_ = is_known != 0 ? *last_tag : INT16_MAX;
+
+  check(MPI_Comm_split_type(handle_, MPI_COMM_TYPE_SHARED, rank_, MPI_INFO_NULL, &node_),
+        "find the ranks of this node");
+  int lowest = rank_;
+  check(MPI_Bcast(&lowest, 1, MPI_INT, 0, node_), "name this node");
+  int count = 0;
+  MPI_Comm_size(handle_, &count);
+  nodes_.resize(static_cast<std::size_t>(count));
+  check(MPI_Allgather(&lowest, 1, MPI_INT, nodes_.data(), 1, MPI_INT, handle_), "list the nodes");
+  near_ranks_ = static_cast<std::size_t>(std::ranges::count(nodes_, lowest));
 }
 
 Communicator::~Communicator() {
-  if (is_running()) MPI_Comm_free(&handle_);
+  if (!is_running()) return;
+  MPI_Comm_free(&node_);
+  MPI_Comm_free(&handle_);
 }
 
-void Communicator::agree(std::uint64_t fingerprint, const Failure& failure) const {
-  // One minimum yields the lowest culprit, the least fingerprint and, inverted, the greatest.
-  const auto mine = static_cast<std::int64_t>(fingerprint);
-  std::array<std::int64_t, 3> least{failure.error ? rank_ : ranks_, mine, ~mine};
-  check(MPI_Allreduce(MPI_IN_PLACE, least.data(), least.size(), MPI_INT64_T, MPI_MIN, handle_),
-        "compare the ranks' schedules");
-  if (least[0] < ranks_) throw_error_of(static_cast<int>(least[0]), failure);
-  if (least[1] != ~least[2]) {
-    detail::invalid(
-        "the ranks disagree on the schedule, on its replicas' ranks and layouts, or on which "
-        "exchange runs next");
+int Communicator::tag_of(std::uint64_t exchange) const {
+  const auto pairs = static_cast<std::uint64_t>(last_tag_ - kFirstExchangeTag) / 2;
+  return kFirstExchangeTag + 2 * static_cast<int>(exchange % pairs);
+}
+
+void Communicator::progress() const {
+  int found = 0;
+  MPI_Iprobe(MPI_ANY_SOURCE, kIdleTag, handle_, &found, MPI_STATUS_IGNORE);
+}
+
+std::int64_t Communicator::least(std::int64_t value) const {
+  check(MPI_Allreduce(MPI_IN_PLACE, &value, 1, MPI_INT64_T, MPI_MIN, handle_), "compare a value");
+  return value;
+}
+
+// A synchronous send ends only once it is being received. So when every rank's sends have ended,
+// which a barrier shows, no letter is left.
+Communicator::Letters Communicator::deliver(const Letters& outgoing) {
+  letter_tag_ = 1 - letter_tag_;
+  std::vector<MPI_Request> sends;
+  sends.reserve(outgoing.size());
+  for (const auto& [peer, letter] : outgoing) {
+    check(MPI_Issend(letter.data(), static_cast<int>(letter.size()), MPI_BYTE, peer, letter_tag_,
+                     handle_, &sends.emplace_back()),
+          "send");
   }
+  Letters incoming;
+  MPI_Request barrier = MPI_REQUEST_NULL;
+  int are_sent = 0;
+  for (int is_over = 0; is_over == 0;) {
+    int has_letter = 0;
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Status status;
+    check(MPI_Improbe(MPI_ANY_SOURCE, letter_tag_, handle_, &has_letter, &message, &status),
+          "look for a message");
+    if (has_letter != 0) incoming[status.MPI_SOURCE] = receive(message, status);
+    if (are_sent != 0) {
+      check(MPI_Test(&barrier, &is_over, MPI_STATUS_IGNORE), "pass a barrier");
+      continue;
+    }
+    check(MPI_Testall(static_cast<int>(sends.size()), sends.data(), &are_sent, MPI_STATUSES_IGNORE),
+          "send");
+    if (are_sent != 0) check(MPI_Ibarrier(handle_, &barrier), "enter a barrier");
+  }
+  return incoming;
+}
+
+void Communicator::discard_strays(std::span<const int> sent_to, int taken) const {
+  std::vector<int> counts(nodes_.size());
+  for (const int peer : sent_to) ++counts[static_cast<std::size_t>(peer)];
+  int coming = 0;
+  check(MPI_Reduce_scatter_block(counts.data(), &coming, 1, MPI_INT, MPI_SUM, handle_),
+        "count messages");
+  for (; taken < coming; ++taken) {
+    MPI_Message message = MPI_MESSAGE_NULL;
+    MPI_Status status;
+    check(MPI_Mprobe(MPI_ANY_SOURCE, MPI_ANY_TAG, handle_, &message, &status), "await a message");
+    receive(message, status);
+  }
+  // A rank that went on sooner could have a good message dropped.
+  check(MPI_Barrier(handle_), "pass a barrier");
 }
 
 void Communicator::throw_error_of(int culprit, const Failure& failure) const {
@@ -118,44 +137,12 @@ void Communicator::throw_error_of(int culprit, const Failure& failure) const {
     ErrorCode code{};
     std::array<char, 1023> text{};
   } sent;
-  if (rank_ == culprit) {
+  if (rank_ == culprit && failure.error) {
     sent.code = failure.error->code;
     std::string_view(failure.error->what()).copy(sent.text.data(), sent.text.size() - 1);
   }
   check(MPI_Bcast(&sent, sizeof sent, MPI_BYTE, culprit, handle_), "share an error");
   detail::fail(sent.code, "on rank ", culprit, ": ", sent.text.data());
-}
-
-void Communicator::start_receive(const Envelope& message) {
-  check(MPI_Irecv(message.data, message.count, message.type, message.peer, MPI_ANY_TAG, handle_,
-                  &requests_.emplace_back(MPI_REQUEST_NULL)),
-        "receive");
-  ++receives_;
-}
-
-void Communicator::start_send(const Envelope& message) {
-  check(MPI_Isend(message.data, message.count, message.type, message.peer, kBytesTag, handle_,
-                  &requests_.emplace_back(MPI_REQUEST_NULL)),
-        "send");
-}
-
-void Communicator::start_apology(int peer) {
-  check(MPI_Isend(nullptr, 0, MPI_BYTE, peer, kApologyTag, handle_,
-                  &requests_.emplace_back(MPI_REQUEST_NULL)),
-        "send");
-}
-
-std::optional<int> Communicator::finish() {
-  statuses_.resize(requests_.size());
-  const int outcome =
-      MPI_Waitall(static_cast<int>(requests_.size()), requests_.data(), statuses_.data());
-  requests_.clear();
-  const std::span received = std::span(statuses_).first(std::exchange(receives_, 0));
-  check(outcome, "deliver a message");
-  for (const MPI_Status& status : received) {
-    if (status.MPI_TAG == kApologyTag) return status.MPI_SOURCE;
-  }
-  return std::nullopt;
 }
 
 }  // namespace copyplan::mpi

@@ -1,166 +1,148 @@
 #include "share.hpp"
 
-#include <climits>
+#include <algorithm>
 
 #include "common/fail.hpp"
 
 namespace copyplan::mpi {
 namespace {
 
-// The staging memory that a message takes, so that the next one starts aligned.
-std::uint64_t footprint(const Message& message) { return (message.extent.width + 255) / 256 * 256; }
-
-// Every rank binds the whole schedule, so that all find the same waves. A stand-in's memory has
-// its replica's id for a number, and that of another rank's replica has an address nobody follows.
-std::vector<Placement> stand_ins(std::span<const MpiPlacement> placements, int rank, int ranks) {
-  static std::byte elsewhere;
-  std::vector<Placement> list;
-  for (ReplicaId id = 0; id < placements.size(); ++id) {
-    const auto& [owner, layout, storage] = placements[id];
-    if (owner < 0 || owner >= ranks) {
-      detail::invalid("replica ", id, " is on rank ", owner, ", but there are ", ranks, " ranks");
-    }
-    list.push_back({owner == rank ? Storage{host(id), storage.data, storage.bytes}
-                                  : Storage{host(id), &elsewhere, layout.bytes()},
-                    layout});
-  }
-  return list;
+// Past a few boxes the last one grows, which can only add waits.
+void cover(std::vector<Box>& boxes, const Box& box) {
+  constexpr std::size_t kMostBoxes = 16;
+  if (boxes.size() < kMostBoxes) return boxes.push_back(box);
+  boxes.back() = hull(boxes.back(), box);
 }
 
-// Whether MPI does better with this end of a transfer as it lies than with a packed copy. It moves
-// long rows of host memory in a pipeline, where packing would add a pass at each end.
-bool goes_in_place(const Transfer& end, Memory memory, bool device_aware) {
-  constexpr Index kLongRow = 1024;
-  const std::optional<Pitched> rows = end.shape.pitched();
-  if (end.blocks.size() > 1 || !rows) return false;
-  const Extent& extent = rows->extent;
-  if (extent.dims() == 1) return device_aware || !memory.is_gpu;
-  return !memory.is_gpu && extent.width >= kLongRow && extent.bytes() <= INT_MAX;
+bool meet(const auto& one, const auto& other) {
+  for (const auto& [replica, boxes] : one) {
+    const auto found = other.find(replica);
+    if (found == other.end()) continue;
+    for (const Box& box : boxes) {
+      const auto meets = [&](const Box& another) { return overlaps(box, another); };
+      if (std::ranges::any_of(found->second, meets)) return true;
+    }
+  }
+  return false;
 }
 
 }  // namespace
 
-std::uint64_t fingerprint(const Schedule& schedule, std::span<const MpiPlacement> placements) {
-  std::uint64_t digest = 1;
-  const auto add = [&](auto... words) {
-    for (const std::uint64_t word : {static_cast<std::uint64_t>(words)...}) {
-      digest = (digest ^ digest >> 32 ^ word) * 0x9e3779b97f4a7c15;
-    }
-  };
-  const auto add_box = [&](const Box& box) {
-    for (std::size_t axis = 0; axis < box.rank(); ++axis) add(box[axis].begin, box[axis].end);
-  };
-  add(schedule.size(), placements.size());
-  for (std::size_t i = 0; i < schedule.size(); ++i) {
-    const Copy& copy = schedule[i];
-    add(copy.from, copy.to, copy.from_offset, copy.to_offset, copy.bytes, copy.dims, copy.round);
-    add_box(copy.range);
-    add(schedule.after(i).size());
-    for (const std::uint32_t earlier : schedule.after(i)) add(earlier);
-  }
-  for (const auto& [rank, layout, storage] : placements) {
-    add(rank, layout.stride(0), layout.stride(1), layout.stride(2));
-    add_box(layout.window());
-  }
-  return digest;
-}
-
-Share::Share(const Schedule& schedule, std::span<const MpiPlacement> placements, int rank,
-             int ranks, bool device_aware)
-    : device_aware_(device_aware) {
-  bound_.add(schedule, stand_ins(placements, rank, ranks));
-  for (std::size_t index = 0; index < bound_.waves(); ++index) {
-    std::map<int, std::vector<Transfer>> outgoing;
-    std::map<int, std::vector<Transfer>> incoming;
-    std::vector<Transfer> local;
-    for (Transfer transfer : bound_.wave(index)) {
-      const MpiPlacement& from = placements[transfer.from.memory.number];
-      const MpiPlacement& to = placements[transfer.to.memory.number];
-      if (from.rank != rank && to.rank != rank) continue;
-      transfer.from = from.storage;
-      transfer.to = to.storage;
-      (from.rank == to.rank ? local
-       : from.rank == rank  ? outgoing[to.rank]
-                            : incoming[from.rank])
-          .push_back(transfer);
-    }
-    if (outgoing.empty() && incoming.empty() && local.empty()) continue;
-    wave_bytes_ = 0;
-    waves_.push_back(
-        {lay_out(outgoing, Side::sender), lay_out(incoming, Side::receiver), std::move(local)});
-    staging_bytes_ = std::max(staging_bytes_, wave_bytes_);
+void Digest::add(const Box& box) {
+  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
+    add(box[axis].begin);
+    add(box[axis].end);
   }
 }
 
-// A staged message has no address until `stage_in`.
-Share::Traffic Share::lay_out(const std::map<int, std::vector<Transfer>>& by_peer, Side side) {
-  const bool sends = side == Side::sender;
-  Traffic traffic;
-  for (const auto& [peer, transfers] : by_peer) {
-    Message& message = traffic.messages.emplace_back(Message{peer});
-    for (const Transfer& transfer : transfers) {
-      traffic.staged.push_back(staged_end(transfer, side, wave_bytes_ + message.extent.width));
-      message.extent.width += transfer.bytes();
-    }
-    const Transfer& end = traffic.staged.back();
-    if (transfers.size() == 1 &&
-        goes_in_place(end, sends ? end.from.memory : end.to.memory, device_aware_)) {
-      const Block first =
-          end.is_list() ? end.blocks.front() : Block{end.from_offset, end.to_offset};
-      message.data = sends ? const_cast<std::byte*>(end.source(first.from)) : end.target(first.to);
-      const Pitched rows = *end.shape.pitched();
-      if (!end.is_list()) message.extent = rows.extent;
-      message.pitch = sends ? rows.from : rows.to;
-      traffic.staged.pop_back();
-    } else {
-      wave_bytes_ += footprint(message);
-    }
-  }
-  return traffic;
+void Digest::add(const MpiPlacement& placement) {
+  const Layout& layout = placement.layout;
+  add(static_cast<std::uint64_t>(placement.rank));
+  add(layout.element_bytes());
+  add(layout.window());
+  for (std::size_t axis = 0; axis < layout.window().rank(); ++axis) add(layout.stride(axis));
 }
 
-// Replaces the other rank's end of a transfer by dense bytes in the staging memory. What is
-// contiguous at this end becomes one block.
-Transfer Share::staged_end(const Transfer& transfer, Side side, std::uint64_t staged_at) {
-  const bool sends = side == Side::sender;
-  Transfer end = transfer;
-  if (transfer.is_list()) {
-    const auto here = sends ? &Block::from : &Block::to;
-    const auto there = sends ? &Block::to : &Block::from;
-    std::vector<Block>& list = lists_.emplace_back();
-    list.reserve(transfer.blocks.size());
-    for (Block block : transfer.blocks) {
-      block.*there = staged_at;
-      staged_at += block.bytes;
-      if (!list.empty() && list.back().*here + list.back().bytes == block.*here) {
-        list.back().bytes += block.bytes;
-      } else {
-        list.push_back(block);
+void Digest::add(const MpiArray& array) {
+  const auto& [schedule, placements] = array;
+  add(schedule.size());
+  for (std::size_t index = 0; const Copy& copy : schedule) {
+    add(std::uint64_t{copy.from} << 32 | copy.to);
+    add(std::uint64_t{copy.dims} << 32 | copy.round);
+    for (const std::uint64_t word : {copy.from_offset, copy.to_offset, copy.bytes}) add(word);
+    add(copy.range);
+    const std::span<const std::uint32_t> waits = schedule.after(index++);
+    add(waits.size());
+    for (const std::uint32_t earlier : waits) add(earlier);
+  }
+  add(placements.size());
+  for (const MpiPlacement& placement : placements) add(placement);
+}
+
+void check_rank(ReplicaId id, const MpiPlacement& placement, int ranks) {
+  if (placement.rank >= 0 && placement.rank < ranks) return;
+  detail::invalid("replica ", id, " is on rank ", placement.rank, ", but there are ", ranks,
+                  " ranks");
+}
+
+Share::Share(std::span<const MpiArray> arrays, int rank, int ranks) : rank_(rank), ranks_(ranks) {
+  for (const MpiArray& array : arrays) {
+    bind(array);
+    has_rounds |= array.schedule.rounds() > 1;
+  }
+  gather_parcels();
+  order_parcels();
+}
+
+// Each rank sends first to the next rank, so that they do not all begin with the same one. Its
+// copies to itself, which nobody waits for, come last.
+Share::Key Share::key_of(std::uint32_t wave, int from, int to) const {
+  return {wave, (to - from - 1 + ranks_) % ranks_, from};
+}
+
+// Every rank binds the whole schedule, so that all find the same waves. It binds to stand-ins,
+// whose memories are numbered by their places in `replicas_`.
+void Share::bind(const MpiArray& array) {
+  static std::byte elsewhere;
+  std::vector<Placement> stand_ins;
+  stand_ins.reserve(array.placements.size());
+  for (ReplicaId id = 0; const MpiPlacement& placement : array.placements) {
+    check_rank(id++, placement, ranks_);
+    const auto& [owner, layout, storage] = placement;
+    const Memory memory = host(static_cast<std::uint32_t>(replicas_.size()));
+    stand_ins.push_back({owner == rank_ ? Storage{memory, storage.data, storage.bytes}
+                                        : Storage{memory, &elsewhere, layout.bytes()},
+                         layout});
+    replicas_.push_back(&placement);
+  }
+  bound_.add(array.schedule, stand_ins);
+  if (!array.schedule.is_flat()) note_touches(array);
+}
+
+// A schedule's waits can lead through other ranks. What they protect on this one shows in the
+// elements that its parcels touch.
+void Share::note_touches(const MpiArray& array) {
+  const auto first = static_cast<std::uint32_t>(replicas_.size() - array.placements.size());
+  for (std::size_t index = 0; const Copy& copy : array.schedule) {
+    const std::uint32_t wave = bound_.wave_of(index++);
+    const int from = array.placements[copy.from].rank;
+    const int to = array.placements[copy.to].rank;
+    if (from != rank_ && to != rank_) continue;
+    Touched& touched = touched_[key_of(wave, from, to)];
+    if (from == rank_) cover(touched.read[first + copy.from], copy.range);
+    if (to == rank_) cover(touched.written[first + copy.to], copy.range);
+  }
+}
+
+void Share::gather_parcels() {
+  std::map<Key, Parcel> ordered;
+  for (std::uint32_t wave = 0; wave < bound_.waves(); ++wave) {
+    for (const Transfer& transfer : bound_.wave(wave)) {
+      const MpiPlacement& from = *replicas_[transfer.from.memory.number];
+      const MpiPlacement& to = *replicas_[transfer.to.memory.number];
+      if ((from.rank != rank_ && to.rank != rank_) || transfer.bytes() == 0) continue;
+      const auto entry =
+          ordered.try_emplace(key_of(wave, from.rank, to.rank), Parcel{wave, from.rank, to.rank});
+      Transfer& placed = entry.first->second.transfers.emplace_back(transfer);
+      if (from.rank == rank_) placed.from = from.storage;
+      if (to.rank == rank_) placed.to = to.storage;
+    }
+  }
+  for (auto& [key, parcel] : ordered) parcels.push_back(std::move(parcel));
+}
+
+void Share::order_parcels() {
+  if (touched_.empty()) return;
+  std::vector<const Touched*> touches;
+  for (Parcel& parcel : parcels) {
+    const Touched& own = touched_[key_of(parcel.wave, parcel.from, parcel.to)];
+    for (std::uint32_t earlier = 0; parcels[earlier].wave < parcel.wave; ++earlier) {
+      const auto& [read, written] = *touches[earlier];
+      if (meet(own.read, written) || meet(own.written, read) || meet(own.written, written)) {
+        parcel.after.push_back(earlier);
       }
     }
-    end.blocks = list;
-  } else {
-    (sends ? end.to_offset : end.from_offset) = staged_at;
-    end.shape = Strided(transfer.shape.width());
-    for (Axis axis : transfer.shape.axes()) {
-      (sends ? axis.to : axis.from) = static_cast<Stride>(end.shape.bytes());
-      end.shape.repeat(axis);
-    }
-    end.shape.reduce();
-  }
-  return end;
-}
-
-void Share::stage_in(const Storage& staging) {
-  for (Wave& wave : waves_) {
-    for (Transfer& pack : wave.out.staged) pack.to = staging;
-    for (Transfer& unpack : wave.in.staged) unpack.from = staging;
-    auto* next = static_cast<std::byte*>(staging.data);
-    for (Traffic* traffic : {&wave.out, &wave.in}) {
-      for (Message& message : traffic->messages) {
-        if (message.data == nullptr) message.data = std::exchange(next, next + footprint(message));
-      }
-    }
+    touches.push_back(&own);
   }
 }
 

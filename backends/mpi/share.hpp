@@ -1,56 +1,73 @@
 #pragma once
 
-#include <deque>
 #include <map>
 
-#include "communicator.hpp"
 #include "copyplan/backends/bind.hpp"
 #include "copyplan/backends/mpi.hpp"
 
 namespace copyplan::mpi {
 
-/// A digest of all that the ranks must agree on.
-std::uint64_t fingerprint(const Schedule& schedule, std::span<const MpiPlacement> placements);
-
-/// One rank's ends of a schedule, wave by wave. Working them out calls neither MPI nor a backend.
-///
-/// A message is the bytes of its transfers, back to back, in the order that binding gives on every
-/// rank. So each end decides alone whether to stage it.
-class Share {
+/// A 64-bit summary of what ranks must agree on.
+class Digest {
  public:
-  /// All that a wave sends, or all that it receives.
-  struct Traffic {
-    std::vector<Message> messages;
-    std::vector<Transfer> staged;  ///< What packs them, or unpacks them.
-  };
-  struct Wave {
-    Traffic out;
-    Traffic in;
-    std::vector<Transfer> local;
-  };
+  void add(std::uint64_t word) { value_ = (value_ ^ value_ >> 32 ^ word) * 0x9e3779b97f4a7c15; }
+  void add(const Box& box);
+  void add(const MpiPlacement& placement);
+  void add(const MpiArray& array);
 
-  Share(const Schedule& schedule, std::span<const MpiPlacement> placements, int rank, int ranks,
-        bool device_aware);
-
-  /// Every wave uses the same staging memory.
-  [[nodiscard]] std::uint64_t staging_bytes() const { return staging_bytes_; }
-  /// Points the messages and transfers at that memory. Call it once.
-  void stage_in(const Storage& staging);
-  /// Those in which this rank has something to do. Their transfers borrow from this object.
-  [[nodiscard]] const std::vector<Wave>& waves() const { return waves_; }
+  [[nodiscard]] std::uint64_t value() const { return value_; }
 
  private:
-  enum class Side : std::uint8_t { sender, receiver };
+  std::uint64_t value_ = 1;
+};
 
-  Traffic lay_out(const std::map<int, std::vector<Transfer>>& by_peer, Side side);
-  Transfer staged_end(const Transfer& transfer, Side side, std::uint64_t staged_at);
+/// Throws unless the replica's rank is one of `ranks`.
+void check_rank(ReplicaId id, const MpiPlacement& placement, int ranks);
 
-  bool device_aware_;
+/// All that one wave takes from one rank to another, or to itself. Both ranks find the same
+/// transfers in the same order. The other rank's end of each has an address that nobody follows.
+struct Parcel {
+  std::uint32_t wave = 0;
+  int from = 0;
+  int to = 0;
+  std::vector<Transfer> transfers{};
+  /// Those that were taken out of `transfers`, because the receiver can reach their sources.
+  std::vector<Transfer> direct{};
+  /// The parcels of earlier waves that write what this one touches here, or read what it writes.
+  std::vector<std::uint32_t> after{};
+};
+
+/// One rank's ends of some schedules. Working them out calls neither MPI nor a backend.
+class Share {
+ public:
+  Share(std::span<const MpiArray> arrays, int rank, int ranks);
+
+  /// In an order that all ranks have in common, so that none waits for another in a circle. Their
+  /// transfers borrow from this object.
+  std::vector<Parcel> parcels;
+  bool has_rounds = false;
+
+ private:
+  // Wave, distance from the sender to the receiver, sender.
+  using Key = std::tuple<std::uint32_t, int, int>;
+  // Boxes that cover some elements, for each replica.
+  using Footprint = std::map<std::uint32_t, std::vector<Box>>;
+  struct Touched {
+    Footprint read;
+    Footprint written;
+  };
+
+  [[nodiscard]] Key key_of(std::uint32_t wave, int from, int to) const;
+  void bind(const MpiArray& array);
+  void note_touches(const MpiArray& array);
+  void gather_parcels();
+  void order_parcels();
+
+  int rank_;
+  int ranks_;
   BoundSchedule bound_;
-  std::deque<std::vector<Block>> lists_;
-  std::vector<Wave> waves_;
-  std::uint64_t wave_bytes_ = 0;  // Of staging, in the wave that is being laid out.
-  std::uint64_t staging_bytes_ = 0;
+  std::vector<const MpiPlacement*> replicas_;  // Of all arrays, one after another.
+  std::map<Key, Touched> touched_;
 };
 
 }  // namespace copyplan::mpi

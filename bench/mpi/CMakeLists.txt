@@ -2,11 +2,20 @@ if(NOT TARGET copyplan::mpi OR NOT COPYPLAN_MPIRUN)
   return()
 endif()
 
-copyplan_program(bench_mpi SOURCES main.cpp LINK bench_report copyplan::mpi)
-target_compile_definitions(bench_mpi PRIVATE COPYPLAN_MPIRUN="${COPYPLAN_MPIRUN}")
+add_library(bench_race STATIC race.cpp)
+target_link_libraries(bench_race PUBLIC bench_report copyplan::mpi)
+target_include_directories(bench_race PUBLIC ..)
+target_compile_definitions(bench_race PRIVATE COPYPLAN_MPIRUN="${COPYPLAN_MPIRUN}")
+copyplan_warnings(bench_race)
 
-copyplan_program(bench_mpi_planning SOURCES planning.cpp LINK bench_report copyplan::mpi)
+copyplan_program(bench_mpi SOURCES collectives.cpp main.cpp LINK bench_race)
+
+copyplan_program(bench_mpi_planning SOURCES planning.cpp LINK bench_race)
 target_include_directories(bench_mpi_planning PRIVATE ${PROJECT_SOURCE_DIR}/backends)
-foreach(program bench_mpi bench_mpi_planning)
-  target_include_directories(${program} PRIVATE ..)
-endforeach()
+
+if(COPYPLAN_HAS_CUDA)
+  add_library(bench_pull STATIC pull.cu)  # Apart, so that nvcc gets none of MPI's flags.
+  target_link_libraries(bench_pull PUBLIC copyplan::cuda)
+  copyplan_local_architecture(bench_pull)
+  copyplan_program(bench_mpi_gpu SOURCES gpu.cpp LINK bench_race bench_pull)
+endif()

@@ -2,15 +2,10 @@
 
 #include <fmt/format.h>
 #include <fmt/ranges.h>
-#include <unistd.h>
-
-#include <cstdlib>
-#include <iostream>
 
 #include "by_hand.hpp"
-#include "copyplan/backends/mpi.hpp"
+#include "collectives.hpp"
 #include "copyplan/planner.hpp"
-#include "report.hpp"
 
 namespace copyplan::bench {
 namespace {
@@ -62,36 +57,11 @@ Case scattered(bool both_ways) {
   return made;
 }
 
-// The time of one call on the slowest rank, over a batch.
-double batch_ns(const std::function<void()>& work, int calls) {
-  MPI_Barrier(MPI_COMM_WORLD);
-  double ns = nanoseconds_of([&] {
-    for (int call = 0; call < calls; ++call) work();
-  });
-  MPI_Allreduce(MPI_IN_PLACE, &ns, 1, MPI_DOUBLE, MPI_MAX, MPI_COMM_WORLD);
-  return ns / calls;
-}
-
-// Batches of a millisecond take turns, so that noise falls on all contestants alike.
-std::vector<double> race(const std::vector<std::function<void()>>& contestants) {
-  constexpr int kTurns = 51;
-  std::vector<std::vector<double>> samples(contestants.size());
-  for (int turn = 0; turn < kTurns; ++turn) {
-    for (std::size_t i = 0; i < contestants.size(); ++i) {
-      const int calls = 1 + static_cast<int>(1e6 / batch_ns(contestants[i], 2));
-      samples[i].push_back(batch_ns(contestants[i], calls));
-    }
-  }
-  std::vector<double> medians(samples.size());
-  std::ranges::transform(samples, medians.begin(), median);
-  return medians;
-}
-
 void measure(Report& report, MpiBackend& mpi, const Case& test) {
+  constexpr int kTurns = 31;
   if (!report.wants(test.name)) return;
   const Schedule schedule = Planner().plan_together(test.directory, test.reads);
-  std::vector<MpiPlacement> placements =
-      mpi_placements(test.directory, [](Memory memory) { return static_cast<int>(memory.number); });
+  std::vector<MpiPlacement> placements = placements_by_number(test.directory);
   const auto me = static_cast<ReplicaId>(mpi.rank());
   const Box window = me < placements.size() ? placements[me].layout.window() : Box(0, 0);
   std::vector<double> array(window.size());
@@ -115,26 +85,24 @@ void measure(Report& report, MpiBackend& mpi, const Case& test) {
     work();
     return array;
   };
-  if (result_of([&] { exchange.run(); }) != result_of([&] { by_hand.run_immediate(); })) {
-    std::cerr << test.name << ": the baseline's result differs from ours\n";
-    MPI_Abort(MPI_COMM_WORLD, 1);
-  }
+  require(result_of([&] { exchange.run(); }) == result_of([&] { by_hand.run_immediate(); }),
+          test.name + ": the results differ");
 
   const std::vector<double> ns =
       race({[&] { by_hand.run_immediate(); }, [&] { by_hand.run_persistent(); },
             [&] { by_hand.run_blocking(); }, [&] { exchange.run({}, Checks::none); },
-            [&] { exchange.run(); }, [&] { mpi.run(schedule, placements); }});
+            [&] { exchange.run(); }, [&] { mpi.run(schedule, placements); }},
+           kTurns);
   const double baseline = std::min({ns[0], ns[1], ns[2]});
   if (mpi.rank() != 0) return;
   report.add(
-      {test.name, test.group, test.baseline, baseline, ns[3],
-       fmt::format("checked {:.2f}x, unprepared {:.2f}x", baseline / ns[4], baseline / ns[5])});
+      {test.name, test.group, test.baseline, baseline, ns[4],
+       fmt::format("unchecked {:.2f}x, unprepared {:.2f}x", baseline / ns[3], baseline / ns[5])});
 }
 
 void run(Report& report) {
   MpiBackend mpi(MPI_COMM_WORLD);
   const auto ranks = static_cast<Index>(mpi.ranks());
-  if (ranks < 2) throw std::runtime_error("this benchmark needs at least 2 ranks");
   for (const std::size_t axis : {0U, 1U}) {
     measure(report, mpi, halo({256, 256}, axis, 1, ranks));
     measure(report, mpi, halo({2000, 2000}, axis, 1, ranks));
@@ -144,36 +112,13 @@ void run(Report& report) {
     measure(report, mpi, halo({128, 128, 128}, axis, 2, ranks));
   }
   for (const bool both_ways : {false, true}) measure(report, mpi, scattered(both_ways));
-  if (mpi.rank() == 0) report.finish();
-}
-
-// Replaces this process by a launcher of two ranks, unless it is a rank already.
-void ensure_launched(int argc, char** argv) {
-  for (const char* sign : {"OMPI_COMM_WORLD_RANK", "PMIX_RANK", "PMI_RANK"}) {
-    if (std::getenv(sign) != nullptr) return;
-  }
-  std::string launcher = COPYPLAN_MPIRUN;
-  std::string ranks = "2";
-  std::vector<char*> command{launcher.data(), ranks.data()};
-  command.insert(command.end(), argv, argv + argc + 1);
-  execv(command.front(), command.data());
-  throw std::runtime_error("could not start " + launcher);
+  race_collectives(report, mpi);
 }
 
 }  // namespace
 }  // namespace copyplan::bench
 
-// Not `guarded_main`: only one rank may finish the report.
 int main(int argc, char** argv) {
   using namespace copyplan::bench;
-  try {
-    Report report("Times the MPI backend against hand-written MPI", argc, argv);
-    ensure_launched(argc, argv);
-    MPI_Init(&argc, &argv);
-    run(report);
-    MPI_Finalize();
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    return 1;
-  }
+  return main_on_ranks(run, "Times the MPI backend against hand-written MPI", argc, argv);
 }

@@ -64,8 +64,9 @@ void dry_run(const char* name, const Grid& held, const Grid& wanted) {
   std::size_t waves = 0;
   const double share = median_ms([&] {
     const int count = static_cast<int>(ranks);
-    waves = mpi::Share(schedule, placements, count / 2 + 2, count, false).waves().size();
-    mpi::fingerprint(schedule, placements);
+    const MpiArray array{schedule, placements};
+    waves = mpi::Share({&array, 1}, count / 2 + 2, count).parcels.back().wave + 1;
+    mpi::Digest().add(array);
   });
   fmt::print("{:<16} {:>6} {:>8} {:>6} {:>10.2f} {:>10.2f} {:>10.2f}\n", name, ranks,
              schedule.size(), waves, plan, commit, share);

@@ -3,6 +3,11 @@ if(NOT TARGET copyplan::mpi OR NOT COPYPLAN_MPIRUN)
   return()
 endif()
 
-copyplan_program(example_mpi SOURCES tiles.cpp
-  LINK copyplan::mpi copyplan::mock $<TARGET_NAME_IF_EXISTS:copyplan::cuda>)
-copyplan_mpi_test(example_mpi example_mpi)
+function(copyplan_mpi_example name source)
+  copyplan_program(${name} SOURCES ${source}
+    LINK copyplan::mpi copyplan::mock $<TARGET_NAME_IF_EXISTS:copyplan::cuda>)
+  copyplan_mpi_test(${name} ${name})
+endfunction()
+
+copyplan_mpi_example(example_mpi tiles.cpp)
+copyplan_mpi_example(example_mpi_reshard reshard.cpp)

@@ -1,19 +1,11 @@
 // Redistributes a matrix from row blocks to tiles, then exchanges the tiles' halos a few times.
-//
-//     mpirun -n 4 example_mpi         on the mock
-//     mpirun -n 4 example_mpi cuda    in device memory
 
 #include <array>
-#include <iostream>
 
-#include "copyplan/backends/mock.hpp"
-#include "copyplan/backends/mpi.hpp"
-#include "copyplan/planner.hpp"
-#ifdef COPYPLAN_HAS_CUDA
-#include "copyplan/backends/cuda.hpp"
-#endif
+#include "job.hpp"
 
 using namespace copyplan;
+using namespace copyplan::examples;
 
 namespace {
 
@@ -21,10 +13,6 @@ using Value = std::uint32_t;
 constexpr Index kSide = 1000;
 constexpr Value kSteps = 3;
 const Shape kMatrix({kSide, kSide}, sizeof(Value));
-
-Range part(Index index, Index parts) {
-  return {kSide * index / parts, kSide * (index + 1) / parts};
-}
 
 // What a box of the matrix holds at a step.
 std::vector<Value> values(const Box& box, Value step) {
@@ -56,7 +44,7 @@ void check(Backend& local, const MpiPlacement& replica, Value step) {
   }
 }
 
-void run(Backend& local) {
+std::string run(Backend& local) {
   MpiBackend mpi(MPI_COMM_WORLD, local);
   const auto me = static_cast<unsigned>(mpi.rank());
   const auto ranks = static_cast<unsigned>(mpi.ranks());
@@ -65,16 +53,16 @@ void run(Backend& local) {
   const auto across = static_cast<unsigned>(grid[0]);
   const unsigned down = ranks / across;
   const auto tile_of = [&](unsigned rank) {
-    return Box{part(rank / across, down), part(rank % across, across)};
+    return Box{part(kSide, rank / across, down), part(kSide, rank % across, across)};
   };
 
   // Every rank describes all ranks. Rank N owns the memory gpuN.
-  Directory directory(kMatrix);
+  Directory directory(kMatrix, mpi.topology());
   std::vector<ReplicaId> blocks;
   std::vector<ReplicaId> tiles;
   std::vector<Request> tiles_with_halos;
   for (unsigned rank = 0; rank < ranks; ++rank) {
-    const Box rows{part(rank, ranks), {0, kSide}};
+    const Box rows{part(kSide, rank, ranks), {0, kSide}};
     const Box window = intersection(tile_of(rank).grown(1), kMatrix.whole());
     blocks.push_back(directory.add_replica({.memory = gpu(rank), .window = rows, .valid = rows}));
     tiles.push_back(directory.add_replica({.memory = gpu(rank), .window = window}));
@@ -82,12 +70,11 @@ void run(Backend& local) {
   }
 
   // Each allocates only its own replicas.
-  std::vector<MpiPlacement> placements =
-      mpi_placements(directory, [](Memory memory) { return static_cast<int>(memory.number); });
+  std::vector<MpiPlacement> placements = mpi_placements(directory, owner_of);
   MpiPlacement& my_block = placements[blocks[me]];
   MpiPlacement& my_tile = placements[tiles[me]];
-  const OwnedStorage block_storage(local, gpu(me), my_block.layout.bytes());
-  const OwnedStorage tile_storage(local, gpu(me), my_tile.layout.bytes());
+  const OwnedStorage block_storage(local, gpu(0), my_block.layout.bytes());
+  const OwnedStorage tile_storage(local, gpu(0), my_tile.layout.bytes());
   my_block.storage = block_storage;
   my_tile.storage = tile_storage;
   compute(local, my_block, my_block.layout.window(), 0);
@@ -109,35 +96,10 @@ void run(Backend& local) {
     check(local, my_tile, step);
   }
 
-  MPI_Barrier(MPI_COMM_WORLD);  // A rank whose check fails aborts all before this is passed.
-  if (me == 0) {
-    std::cout << down << " x " << across << " tiles: " << redistribution.bytes()
-              << " bytes redistributed, " << kSteps << " exchanges of " << halos.bytes()
-              << " bytes of halos, every element right\n";
-  }
-}
-
-std::unique_ptr<Backend> local_backend(std::string_view name) {
-  if (name == "mock") return std::make_unique<MockBackend>();
-#ifdef COPYPLAN_HAS_CUDA
-  int ranks = 0;
-  MPI_Comm_size(MPI_COMM_WORLD, &ranks);
-  if (name == "cuda") {
-    return std::make_unique<CudaBackend>(CudaOptions{.memories = static_cast<unsigned>(ranks)});
-  }
-#endif
-  throw std::runtime_error("this build has no backend named " + std::string(name));
+  return std::to_string(redistribution.bytes()) + " bytes redistributed, " +
+         std::to_string(kSteps) + " exchanges of " + std::to_string(halos.bytes()) + " bytes";
 }
 
 }  // namespace
 
-int main(int argc, char** argv) {
-  MPI_Init(&argc, &argv);
-  try {
-    run(*local_backend(argc > 1 ? argv[1] : "mock"));
-  } catch (const std::exception& error) {
-    std::cerr << error.what() << '\n';
-    MPI_Abort(MPI_COMM_WORLD, 1);
-  }
-  MPI_Finalize();
-}
+int main(int argc, char** argv) { return run_job(run, argc, argv); }

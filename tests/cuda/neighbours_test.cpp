@@ -1,9 +1,10 @@
-// The backend among a process's other threads. These too run on simulated GPUs and on a real one.
+// The backend among other threads and processes. These too run on simulated GPUs and on a real one.
 
 #include <atomic>
 #include <chrono>
 #include <thread>
 
+#include "copyplan/backends/sharing.hpp"
 #include "cuda/fixture.hpp"
 
 namespace copyplan {
@@ -72,6 +73,24 @@ TEST_CASE_FIXTURE(OnGpu, "releasing memory waits for the work that was queued be
   CHECK(is_waited_for(OwnedStorage(backend, gpu(0), 64)));
   CHECK(is_waited_for(OwnedStorage(backend, host(), 64)));
   CHECK(is_waited_for(Registration(backend, spare.data, spare.bytes)));
+}
+
+TEST_CASE_FIXTURE(OnGpu, "a part of an allocation is offered to other processes by its offset") {
+  Sharing& sharing = *backend.sharing();
+  OwnedStorage whole(backend, gpu(0), kMiB);
+  const Source part{gpu(1), static_cast<std::byte*>(whole.get().data) + 512, 100};
+  const std::uint64_t allocation = sharing.allocation_id(whole);
+  CHECK(allocation != 0);
+  CHECK(sharing.allocation_id(part) == allocation);
+  CHECK(sharing.allocation_id({gpu(0), rig.add(host(), 64).data, 64}) == 0);
+  const Sharing::Offer offer = sharing.offer(part).value_or(Sharing::Offer{});
+  CHECK(offer.offset == 512);
+  CHECK(!sharing.offer({gpu(0), part.data, 4 * kMiB}));
+  CHECK(!sharing.open(offer.allocation, gpu(0)));  // It is this process's own.
+  CHECK(cudaGetLastError() == cudaSuccess);
+  whole = {};
+  whole = OwnedStorage(backend, gpu(0), kMiB);
+  CHECK(sharing.allocation_id(part) != allocation);
 }
 
 }  // namespace

@@ -63,18 +63,27 @@ CUresult get_stream_context(CUstream stream, CUcontext* context) {
   });
 }
 
-CUresult get_attributes(unsigned count, CUpointer_attribute* /*names*/, void** values,
+void get_attribute(const Allocation& found, CUpointer_attribute name, void* value) {
+  const bool is_device = found.kind == Allocation::device;
+  if (name == CU_POINTER_ATTRIBUTE_MEMORY_TYPE) {
+    *static_cast<unsigned*>(value) = is_device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
+  } else if (name == CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL) {
+    *static_cast<int*>(value) = found.owner;
+  } else if (name == CU_POINTER_ATTRIBUTE_BUFFER_ID) {
+    *static_cast<unsigned long long*>(value) = found.id;
+  } else if (name == CU_POINTER_ATTRIBUTE_RANGE_START_ADDR) {
+    *static_cast<CUdeviceptr*>(value) = found.addresses.begin;
+  } else {
+    *static_cast<std::size_t*>(value) = found.addresses.size();
+  }
+}
+
+CUresult get_attributes(unsigned count, CUpointer_attribute* names, void** values,
                         CUdeviceptr address) {
   return driver_call([&](State& s) {
     const Allocation* const found = s.find(address);
-    if (found == nullptr) return cudaSuccess;
-    if (count == 1) {
-      *static_cast<unsigned*>(values[0]) =
-          found->kind == Allocation::device ? CU_MEMORYTYPE_DEVICE : CU_MEMORYTYPE_HOST;
-    } else {
-      *static_cast<std::uint64_t*>(values[0]) = found->addresses.begin;
-      *static_cast<std::size_t*>(values[1]) = found->addresses.size();
-    }
+    for (unsigned i = 0; found != nullptr && i < count; ++i)
+      get_attribute(*found, names[i], values[i]);
     return cudaSuccess;
   });
 }

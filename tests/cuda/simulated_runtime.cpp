@@ -30,7 +30,7 @@ cudaError_t add_allocation(State& s, const void* data, std::size_t bytes, Alloca
     return cudaErrorHostMemoryAlreadyRegistered;
   }
   s.allocations[begin + bytes] = {
-      kind, {begin, begin + bytes}, current_device(), std::move(memory)};
+      kind, {begin, begin + bytes}, current_device(), std::move(memory), s.next_allocation_id++};
   return cudaSuccess;
 }
 
@@ -148,6 +148,16 @@ cudaError_t cudaPointerGetAttributes(cudaPointerAttributes* out, const void* poi
     return cudaSuccess;
   });
 }
+
+// There is no other process, and CUDA opens no handle in the one that made it.
+cudaError_t cudaIpcGetMemHandle(cudaIpcMemHandle_t* handle, void* data) {
+  SIMULATE(true, if (s.find(data)->is_pool) return cudaErrorInvalidValue;
+           std::memcpy(handle, &s.find(data)->id, sizeof(std::uint64_t)));
+}
+cudaError_t cudaIpcOpenMemHandle(void**, cudaIpcMemHandle_t, unsigned) {
+  return call("cudaIpcOpenMemHandle", true, [](State&) { return cudaErrorDeviceUninitialized; });
+}
+cudaError_t cudaIpcCloseMemHandle(void*) { return cudaErrorInvalidValue; }
 
 cudaError_t cudaStreamCreateWithFlags(cudaStream_t* stream, unsigned flags) {
   SIMULATE(true, *stream = &s.new_stream(*thread().context, flags != cudaStreamNonBlocking);

@@ -42,6 +42,7 @@ struct Allocation {
   Range addresses;
   int owner = 0;
   std::shared_ptr<void> memory{};  ///< Null for registered memory.
+  std::uint64_t id = 0;
   bool is_pool = false;
 };
 
@@ -61,6 +62,7 @@ struct State {
   std::vector<std::string> misuses;
   std::int64_t successes_left = -1;
   std::int64_t live_handles = 0;
+  std::uint64_t next_allocation_id = 0;
   int process = 0;
   bool has_kernels = true;
   bool has_shut_down = false;

@@ -29,13 +29,16 @@ inline int rank_of(Memory memory) {
 /// This rank's replicas on a mock, beside a shadow of every rank's that `memcpy` keeps.
 class World {
  public:
-  World(const Directory& directory, MockBackend& local, bool all_on_host = false)
+  /// `allocator` is for a backend that stands on the mock's streams.
+  World(const Directory& directory, MockBackend& local, bool all_on_host = false,
+        Backend* allocator = nullptr)
       : placements(mpi_placements(directory, rank_of)), stream(local, gpu(0)), local_(local) {
     for (ReplicaId id = 0; id < placements.size(); ++id) {
       MpiPlacement& placement = placements[id];
       shadows_.emplace_back(placement.layout.bytes());
       if (placement.rank != my_rank()) continue;
-      placement.storage = owned_.emplace_back(local, all_on_host ? host() : directory.memory(id),
+      placement.storage = owned_.emplace_back(allocator != nullptr ? *allocator : local,
+                                              all_on_host ? host() : directory.memory(id),
                                               placement.layout.bytes());
     }
   }
@@ -59,14 +62,14 @@ class World {
       const Layout& from = placements[copy.from].layout;
       const Layout& to = placements[copy.to].layout;
       const Box& box = copy.range;
-      for (Index i = box[0].begin; i < box[0].end; ++i) {
-        for (Index j = box[1].begin; j < box[1].end; ++j) {
-          for (Index k = box[2].begin; k < box[2].end; ++k) {
-            const Box element{{i, i + 1}, {j, j + 1}, {k, k + 1}};
-            std::memcpy(&shadows_[copy.to][to.offset(element)],
-                        &shadows_[copy.from][from.offset(element)], from.element_bytes());
-          }
+      for (Index number = 0; number < box.size(); ++number) {
+        Box element = box;
+        for (Index axis = 0, rest = number; axis < box.rank(); rest /= box[axis++].size()) {
+          element[axis].begin += rest % box[axis].size();
+          element[axis].end = element[axis].begin + 1;
         }
+        std::memcpy(&shadows_[copy.to][to.offset(element)],
+                    &shadows_[copy.from][from.offset(element)], from.element_bytes());
       }
     }
   }

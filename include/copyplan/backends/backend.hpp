@@ -13,6 +13,8 @@ struct CUstream_st;
 
 namespace copyplan {
 
+class Sharing;
+
 /// A queue of work that runs in order. It owns nothing, and converts to and from `cudaStream_t`.
 /// `Stream{}` is the default stream.
 class Stream {
@@ -137,6 +139,8 @@ class Backend {
   [[nodiscard]] virtual Fence fence_since(Stream stream, std::uint64_t /*position*/) {
     return fence(stream);
   }
+  /// Null unless other processes can read its device memory; see `sharing.hpp`.
+  [[nodiscard]] virtual Sharing* sharing() { return nullptr; }
 
  protected:
   /// The transfers and their lists last only for the call. They may be empty.

@@ -66,6 +66,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] std::uint64_t stream_id(Stream stream) override;
   [[nodiscard]] bool is_capturing(Stream stream) override;
   [[nodiscard]] bool failures_are_lasting() const override { return true; }
+  [[nodiscard]] Sharing* sharing() override;
 
  private:
   void enqueue(std::span<const Transfer> transfers, Stream stream) override;

@@ -1,0 +1,86 @@
+#include "own_reads.hpp"
+
+#include "common/fail.hpp"
+#include "share.hpp"
+
+namespace copyplan::mpi {
+namespace {
+
+struct Ask {
+  std::uint64_t array = 0;
+  std::uint64_t ends = 0;  // A digest of the two replicas' placements.
+  Copy copy;
+};
+
+std::uint64_t digest_of_ends(const Copy& copy, std::span<const MpiPlacement> placements) {
+  Digest digest;
+  for (const ReplicaId id : {copy.from, copy.to}) {
+    if (id >= placements.size()) detail::invalid("replica ", id, " has no placement");
+    digest.add(placements[id]);
+  }
+  return digest.value();
+}
+
+void check_end(ReplicaId id, const Copy& copy, std::uint64_t offset, const MpiPlacement& placement,
+               int ranks) {
+  check_rank(id, placement, ranks);
+  const Layout& layout = placement.layout;
+  if (!covers(layout.window(), copy.range) || layout.offset(copy.range) != offset) {
+    detail::invalid("replica ", id, " has another layout than the schedule was planned for");
+  }
+}
+
+}  // namespace
+
+Communicator::Letters OwnReads::ask(std::span<const MpiArray> own, int rank, int ranks) {
+  Communicator::Letters letters;
+  for (const auto& [schedule, placements] : own) {
+    if (!schedule.is_flat()) {
+      detail::invalid("a rank's own reads must be direct and in one round: no copy may wait");
+    }
+    for (const Copy& copy : copies_.emplace_back(schedule.begin(), schedule.end())) {
+      const Ask asked{copies_.size() - 1, digest_of_ends(copy, placements), copy};
+      check_end(copy.from, copy, copy.from_offset, placements[copy.from], ranks);
+      check_end(copy.to, copy, copy.to_offset, placements[copy.to], ranks);
+      if (placements[copy.to].rank != rank) {
+        detail::invalid("its own reads write to replica ", copy.to, " of another rank");
+      }
+      const int source = placements[copy.from].rank;
+      if (source != rank) write(letters[source], asked);
+    }
+  }
+  return letters;
+}
+
+std::vector<MpiArray> OwnReads::join(std::span<const MpiArray> own,
+                                     const Communicator::Letters& asked) {
+  for (const auto& [peer, letter] : asked) {
+    for (const auto& [array, ends, copy] : read<Ask>(letter)) {
+      if (ends != digest_of_ends(copy, own[array].placements)) {
+        detail::invalid("it and rank ", peer, " disagree on the rank or layout of replica ",
+                        copy.from, " or ", copy.to);
+      }
+      copies_[array].push_back(copy);
+    }
+  }
+  schedules_.resize(own.size());
+  placements_.resize(own.size());
+  std::vector<MpiArray> arrays;
+  for (std::size_t array = 0; array < own.size(); ++array) {
+    std::map<ReplicaId, ReplicaId> new_ids;
+    for (const Copy& copy : copies_[array]) new_ids.insert({{copy.from, 0}, {copy.to, 0}});
+    for (auto& [id, new_id] : new_ids) {
+      new_id = static_cast<ReplicaId>(placements_[array].size());
+      placements_[array].push_back(own[array].placements[id]);
+    }
+    for (Copy copy : copies_[array]) {
+      copy.from = new_ids[copy.from];
+      copy.to = new_ids[copy.to];
+      schedules_[array].add(copy);
+    }
+    arrays.push_back({schedules_[array], placements_[array]});
+  }
+  return arrays;
+}
+
+}  // namespace copyplan::mpi
