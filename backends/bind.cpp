@@ -1,36 +1,136 @@
 #include "copyplan/backends/bind.hpp"
 
-#include "bounds.hpp"
-#include "common/prefetch.hpp"
+#include "common/borrowed.hpp"
+#include "common/fail.hpp"
 #include "common/radix_sort.hpp"
+#include "common/room.hpp"
 
 namespace copyplan {
 namespace {
 
-constexpr int kIdBits = 10;
+constexpr int kIdBits = 18;
 static_assert(kMaxReplicas == 1 << kIdBits);
 
-void check_placed(ReplicaId id, const Copy& copy, std::uint64_t offset,
-                  std::span<const Placement> placements) {
-  if (id >= std::min(placements.size(), kMaxReplicas) || placements[id].storage.data == nullptr) {
-    detail::invalid("replica ", id, " has no storage");
+struct Route {
+  std::uint32_t wave;
+  ReplicaId to;
+  ReplicaId from;
+
+  [[nodiscard]] std::uint64_t key() const {
+    return (std::uint64_t{wave} << kIdBits | to) << kIdBits | from;
   }
-  const auto& [storage, layout] = placements[id];
-  const Box& range = copy.range;
-  std::uint64_t end = detail::saturated_sum(offset, copy.bytes);
-  if (copy.dims > 1) {
-    const Box last{{range[0].end - 1, 0}, {range[1].end - 1, 0}, {range[2].end - 1, 0}};
-    end = !range.empty() && covers(layout.window(), range)
-              ? layout.offset(last) + layout.element_bytes()
-              : kNoCap;
+  static Route of(std::uint64_t key) {
+    constexpr std::uint64_t kIdMask = kMaxReplicas - 1;
+    return {static_cast<std::uint32_t>(key >> 2 * kIdBits),
+            static_cast<ReplicaId>(key >> kIdBits & kIdMask),
+            static_cast<ReplicaId>(key & kIdMask)};
   }
-  if (end > storage.bytes)
-    detail::invalid("the ", storage.bytes, " bytes of replica ", id, " do not hold ", range);
+};
+
+void check_named(const Schedule& schedule, std::span<const Placement> placements) {
+  const std::size_t count = std::min(placements.size(), kMaxReplicas);
+  for (const CopyGroup& group : schedule.groups()) {
+    if (group.from >= count || group.to >= count) {
+      detail::invalid("replica ", std::max(group.from, group.to), " has no storage");
+    }
+  }
 }
 
-void check_placed(const Copy& copy, std::span<const Placement> placements) {
-  check_placed(copy.from, copy, copy.from_offset, placements);
-  check_placed(copy.to, copy, copy.to_offset, placements);
+// Throws if the replica is placed otherwise than the schedule has planned. Returns whether that
+// vouches for all of its copies, as it does not in a schedule of the caller's or in a short
+// storage.
+bool check_placement(const Schedule& schedule, ReplicaId id, const Placement& placement) {
+  if (placement.storage.data == nullptr) detail::invalid("replica ", id, " has no storage");
+  const Layout* const planned = schedule.layout(id);
+  if (planned == nullptr) return false;
+  if (*planned != placement.layout) {
+    detail::fail(ErrorCode::stale_schedule, "replica ", id, " is placed with the window ",
+                 placement.layout.window(), ", but the schedule was planned for ",
+                 planned->window() == placement.layout.window() ? "other strides"
+                                                                : detail::text(planned->window()));
+  }
+  return planned->reach(planned->window()) <= placement.storage.bytes;
+}
+
+void check_end(const Copy& copy, ReplicaId id, std::uint64_t offset, const Placement& placement) {
+  const auto& [storage, layout] = placement;
+  if (!covers(layout.window(), copy.range) || copy.range.rank() != layout.window().rank() ||
+      layout.reach(copy.range) > storage.bytes) {
+    detail::invalid("the ", storage.bytes, " bytes of replica ", id, " do not hold ", copy.range);
+  }
+  if (offset != layout.offset(copy.range) ||
+      copy.bytes != copy.range.size() * layout.element_bytes()) {
+    detail::invalid("the offset and bytes of the copy of ", copy.range,
+                    " do not agree with the layout of replica ", id);
+  }
+}
+
+// Turns the boxes between two replicas into one list of blocks, and a transfer for each box that is
+// not contiguous. A `Rank` of zero stands for any.
+template <std::size_t Rank>
+class Binder {
+ public:
+  Binder(const Placement& from, const Placement& to, std::vector<Transfer>& wave)
+      : from_(from), to_(to), wave_(wave), element_bytes_(from.layout.element_bytes()) {
+    for (std::size_t axis = 0; axis < kAxes && from.layout.window().has(axis); ++axis) {
+      from_strides_[axis] = from.layout.stride(axis);
+      to_strides_[axis] = to.layout.stride(axis);
+      from_origin_ -= from.layout.window()[axis].begin * from_strides_[axis];
+      to_origin_ -= to.layout.window()[axis].begin * to_strides_[axis];
+    }
+  }
+
+  // Returns the end of the blocks that it has written.
+  Block* bind(BoxSpan boxes, Block* next) const {
+    const std::size_t rank = Rank == 0 ? boxes.rank() : Rank;
+    for (std::size_t i = 0; i < boxes.size(); ++i) {
+      const Range* const box = boxes.axes(0) + i * rank;
+      Block block{from_origin_, to_origin_, element_bytes_};
+      Index spanned = element_bytes_;
+      bool are_alike = true;
+      for (std::size_t axis = 0; axis < rank; ++axis) {
+        const auto [begin, end] = box[axis];
+        block.from += begin * from_strides_[axis];
+        block.to += begin * to_strides_[axis];
+        block.bytes *= end - begin;
+        spanned += (end - begin - 1) * from_strides_[axis];
+        are_alike &= from_strides_[axis] == to_strides_[axis] || end - begin == 1;
+      }
+      if (are_alike && spanned == block.bytes) [[likely]] {
+        *next++ = block;
+      } else {
+        add_strided(boxes[i], block.from, block.to);
+      }
+    }
+    return next;
+  }
+
+ private:
+  static constexpr std::size_t kAxes = Rank == 0 ? kMaxRank : Rank;
+
+  [[gnu::noinline]] void add_strided(const Box& box, Index from_offset, Index to_offset) const {
+    wave_.emplace_back(from_.storage, to_.storage, from_offset, to_offset,
+                       strided(box, from_.layout, to_.layout));
+  }
+
+  const Placement& from_;
+  const Placement& to_;
+  std::vector<Transfer>& wave_;
+  Index element_bytes_;
+  Index from_origin_ = 0;  // The offset that element 0 would have. It wraps around.
+  Index to_origin_ = 0;
+  std::array<Index, kAxes> from_strides_{};
+  std::array<Index, kAxes> to_strides_{};
+};
+
+// Calls `see(route, entries)` for each stretch of sorted entries with one key.
+void for_each_route(const auto& entries, const auto& see) {
+  for (auto first = entries.begin(); first != entries.end();) {
+    const auto stop = std::find_if(first, entries.end(),
+                                   [&](const auto& entry) { return entry.key != first->key; });
+    see(Route::of(first->key), std::span(first, stop));
+    first = stop;
+  }
 }
 
 }  // namespace
@@ -41,35 +141,60 @@ void BoundSchedule::clear() {
   list_count_ = 0;
 }
 
-void BoundSchedule::assign_waves(const Schedule& schedule) {
+void BoundSchedule::assign_waves(const Schedule& schedule, std::span<const Placement> placements) {
   // A source that feeds a relay sends this much in a wave, so that the next hop can start on it
   // while the rest follows. Less would not pay for the wave.
   constexpr std::uint64_t kWaveBytes = 4 << 20;
-  wave_of_.assign(schedule.size(), 0);
+  constexpr std::uint32_t kFeeds =
+      1;  // Marks a copy that another waits for, until it gets its wave.
+  wave_of_.clear();
   if (schedule.is_flat()) return;
+  wave_of_.resize(schedule.size());
   for (std::size_t i = 0; i < schedule.size(); ++i) {
     for (const std::uint32_t earlier : schedule.after(i)) {
       if (earlier >= i) detail::invalid("copy ", i, " waits for one that is not earlier");
-      wave_of_[earlier] = 1;  // Marks it as feeding, until it gets its wave below.
+      wave_of_[earlier] = kFeeds;
     }
   }
-  senders_.assign(kMaxReplicas, {});
+  detail::grow_to(senders_, placements.size());
+  for (const CopyGroup& group : schedule.groups()) senders_[group.from] = {};
+
+  std::uint32_t round = 0;
   std::uint32_t round_start = 0;
-  std::uint32_t latest = 0;
-  for (std::size_t i = 0; i < schedule.size(); ++i) {
-    if (i > 0 && schedule[i].round != schedule[i - 1].round) round_start = latest + 1;
-    std::uint32_t wave = round_start;
-    for (const std::uint32_t earlier : schedule.after(i))
-      wave = std::max(wave, wave_of_[earlier] + 1);
-    if (wave_of_[i] != 0) {
-      Sender& sender = senders_[schedule[i].from];
-      if (sender.bytes >= kWaveBytes) sender = {sender.wave + 1, 0};
-      if (wave > sender.wave) sender = {wave, 0};
-      sender.bytes += schedule[i].bytes;
-      wave = sender.wave;
+  std::uint32_t wave_count = 0;
+  for (const CopyGroup& group : schedule.groups()) {
+    if (std::exchange(round, group.round) != group.round) round_start = wave_count;
+    for (std::size_t i = group.first; i < group.first + group.boxes.size(); ++i) {
+      std::uint32_t wave = round_start;
+      for (const std::uint32_t earlier : schedule.after(i))
+        wave = std::max(wave, wave_of_[earlier] + 1);
+      if (wave_of_[i] == kFeeds) {
+        Sender& sender = senders_[group.from];
+        if (sender.bytes >= kWaveBytes) sender = {sender.wave + 1, 0};
+        if (wave > sender.wave) sender = {wave, 0};
+        sender.bytes += schedule.boxes()[i].size() * placements[group.from].layout.element_bytes();
+        wave = sender.wave;
+      }
+      wave_of_[i] = wave;
+      wave_count = std::max(wave_count, wave + 1);
     }
-    latest = std::max(latest, wave_of_[i] = wave);
   }
+}
+
+void BoundSchedule::list_entries(const Schedule& schedule) {
+  entries_.clear();
+  for (const CopyGroup& group : schedule.groups()) {
+    const std::size_t stop = group.first + group.boxes.size();
+    for (std::size_t first = group.first; first < stop;) {
+      std::size_t end = wave_of_.empty() ? stop : first + 1;
+      while (end < stop && wave_of_[end] == wave_of_[first]) ++end;
+      entries_.push_back({Route{wave_of(first), group.to, group.from}.key(),
+                          static_cast<std::uint32_t>(first),
+                          static_cast<std::uint32_t>(end - first)});
+      first = end;
+    }
+  }
+  detail::radix_sort(std::span(entries_), spare_entries_, &Entry::key);
 }
 
 std::vector<Block>& BoundSchedule::next_list() {
@@ -83,55 +208,43 @@ std::vector<Transfer>& BoundSchedule::wave_for(std::size_t index) {
   return waves_[index];
 }
 
-void BoundSchedule::add_list(const CopyList& list, std::span<const Placement> placements) {
-  check_placed(list.copy_of(list.ranges.back()), placements);  // No other reaches as far.
-  std::vector<Block>& blocks = next_list();
-  blocks.resize(list.ranges.size());
-  // The offsets need no more of the list than this, which no store below can be taken to change.
-  const CopyList ends{list.from, list.to, list.from_origin, list.to_origin, list.element_bytes, {}};
-  for (Block* block = blocks.data(); const Range range : list.ranges) {
-    detail::prefetch_past(block);
-    const Copy copy = ends.copy_of(range);
-    *block++ = {copy.from_offset, copy.to_offset, copy.bytes};
-  }
-  wave_for(0).emplace_back(placements[list.from].storage, placements[list.to].storage, blocks);
-}
-
 void BoundSchedule::add(const Schedule& schedule, std::span<const Placement> placements) {
-  wave_of_.clear();
-  if (schedule.list() != nullptr) return add_list(*schedule.list(), placements);
-  for (const Copy& copy : schedule) check_placed(copy, placements);
-  assign_waves(schedule);
-  entries_.clear();
-  for (std::uint32_t i = 0; i < schedule.size(); ++i) {
-    const std::uint64_t wave = wave_of_[i];
-    entries_.push_back({(wave << kIdBits | schedule[i].to) << kIdBits | schedule[i].from, i});
-  }
-  detail::radix_sort(std::span(entries_), spare_entries_, &Entry::key);
-
-  std::vector<Block>& blocks = next_list();
-  blocks.clear();
-  blocks.reserve(schedule.size());
-  for (auto entry = entries_.begin(); entry != entries_.end();) {
-    std::vector<Transfer>& wave = wave_for(wave_of_[entry->copy]);
-    const Placement& from = placements[schedule[entry->copy].from];
-    const Placement& to = placements[schedule[entry->copy].to];
-    const std::size_t first = blocks.size();
-    for (const std::uint64_t key = entry->key; entry != entries_.end() && entry->key == key;
-         ++entry) {
-      const Copy& copy = schedule[entry->copy];
-      if (copy.dims == 1) {
-        blocks.push_back({copy.from_offset, copy.to_offset, copy.bytes});
-      } else {
-        wave.emplace_back(from.storage, to.storage, from.layout.offset(copy.range),
-                          to.layout.offset(copy.range),
-                          strided(copy.range, from.layout, to.layout));
+  check_named(schedule, placements);
+  assign_waves(schedule, placements);
+  list_entries(schedule);
+  for_each_route(entries_, [&](Route route, std::span<const Entry> entries) {
+    const bool is_source_sure = check_placement(schedule, route.from, placements[route.from]);
+    const bool is_target_sure = check_placement(schedule, route.to, placements[route.to]);
+    if (is_source_sure && is_target_sure) return;
+    for (const Entry& entry : entries) {
+      for (std::size_t i = entry.first; i < entry.first + entry.count; ++i) {
+        const Copy copy = schedule[i];
+        check_end(copy, copy.from, copy.from_offset, placements[copy.from]);
+        check_end(copy, copy.to, copy.to_offset, placements[copy.to]);
       }
     }
-    if (first < blocks.size()) {
-      wave.emplace_back(from.storage, to.storage, std::span(blocks).subspan(first));
+  });
+
+  std::vector<Block>& blocks = next_list();
+  detail::grow_to(blocks, schedule.size());
+  Block* next = blocks.data();
+  const BoxSpan boxes = schedule.boxes();
+  for_each_route(entries_, [&](Route route, std::span<const Entry> entries) {
+    const Placement& from = placements[route.from];
+    const Placement& to = placements[route.to];
+    std::vector<Transfer>& wave = wave_for(route.wave);
+    Block* const first = next;
+    const auto bind_with = [&](const auto& binder) {
+      for (const Entry& entry : entries)
+        next = binder.bind(boxes.subspan(entry.first, entry.count), next);
+    };
+    switch (boxes.rank()) {
+      case 1: bind_with(Binder<1>(from, to, wave)); break;
+      case 2: bind_with(Binder<2>(from, to, wave)); break;
+      default: bind_with(Binder<0>(from, to, wave));
     }
-  }
+    if (next != first) wave.emplace_back(from.storage, to.storage, std::span(first, next));
+  });
 }
 
 void BoundSchedule::submit(Backend& backend, Stream stream) const {
@@ -140,12 +253,10 @@ void BoundSchedule::submit(Backend& backend, Stream stream) const {
 
 void submit(Backend& backend, const Schedule& schedule, std::span<const Placement> placements,
             Stream stream) {
-  thread_local BoundSchedule spare;
-  BoundSchedule bound = std::exchange(spare, {});  // A backend may itself call this function.
-  bound.clear();
-  bound.add(schedule, placements);
-  bound.submit(backend, stream);
-  spare = std::move(bound);
+  const detail::Borrowed<BoundSchedule> bound;
+  bound->clear();
+  bound->add(schedule, placements);
+  bound->submit(backend, stream);
 }
 
 }  // namespace copyplan

@@ -239,16 +239,14 @@ copyplan_status copyplan_submit_schedule(copyplan_backend* backend,
                                          const copyplan_storage* storages, size_t count,
                                          copyplan_stream stream) {
   return guarded([&] {
-    if (given(schedule, "schedule").origin != &given(directory, "directory")) {
-      detail::invalid("the schedule was not planned from this directory");
-    }
+    given(directory, "directory").check_placement(given(schedule, "schedule"));
     const std::span by_id = given(storages, count, "storages");
     // Only the replicas that the copies name are looked up, each once.
     const detail::Borrowed<std::vector<Placement>> borrowed;
     std::vector<Placement>& placements = *borrowed;
     placements.assign(std::min(count, kMaxReplicas), {});
-    for (const Copy& copy : *schedule) {
-      for (const ReplicaId id : {copy.from, copy.to}) {
+    for (const CopyGroup& group : schedule->groups()) {
+      for (const ReplicaId id : {group.from, group.to}) {
         if (id < placements.size() && placements[id].storage.data != nullptr) continue;
         const Placement placement = placement_of(*directory, id, by_id);
         placements[id] = placement;

@@ -14,15 +14,10 @@ struct copyplan_directory : copyplan::Directory {
 };
 
 struct copyplan_schedule : copyplan::Schedule {
-  void note_plan(const copyplan_directory* directory) {
-    origin = directory;
-    room_.clear();
-  }
+  void note_plan() { room_.clear(); }
   const copyplan::Copy* copies() const {
     return room_.empty() ? as_array(room_).data() : room_.data();
   }
-
-  const copyplan_directory* origin = nullptr;  // Only compared: it may be gone.
 
  private:
   mutable std::vector<copyplan::Copy> room_;

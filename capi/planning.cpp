@@ -116,7 +116,7 @@ copyplan_status copyplan_plan(copyplan_planner* planner, const copyplan_director
     given(planner, "planner")
         .plan(*directory, request_of(*request, list), GivenOptions(options, rank),
               given(schedule, "schedule"));
-    schedule->note_plan(directory);
+    schedule->note_plan();
   });
 }
 
@@ -130,7 +130,7 @@ copyplan_status copyplan_plan_together(copyplan_planner* planner,
     const auto& requests = given(planner, "planner").reads.read(given(reads, count, "reads"), rank);
     planner->plan_together(*directory, requests, GivenOptions(options, rank),
                            given(schedule, "schedule"));
-    schedule->note_plan(directory);
+    schedule->note_plan();
   });
 }
 

@@ -22,11 +22,11 @@ inline copyplan_pitch to_c(Pitch pitch) { return {pitch.row, pitch.plane}; }
 
 /// Null gives the box of rank 0, which as a window is the whole array.
 inline Box from_c(const copyplan_range* axes, std::size_t rank) {
-  const auto axis = [&](std::size_t index) {
-    return axes != nullptr && index < rank ? Range{axes[index].begin, axes[index].end}
-                                           : Box::kNoAxis;
-  };
-  return {axis(0), axis(1), axis(2)};
+  Box box;
+  for (std::size_t axis = 0; axes != nullptr && axis < rank; ++axis) {
+    box[axis] = {axes[axis].begin, axes[axis].end};
+  }
+  return box;
 }
 
 inline copyplan_box to_c(const Box& box) {

@@ -1,22 +1,26 @@
 #pragma once
 
+#include <algorithm>
 #include <string_view>
 
 #include "common/fail.hpp"
 
 namespace copyplan::detail {
 
+inline bool is_inside(Range range, Range bounds) {
+  return bounds.begin <= range.begin && range.begin <= range.end && range.end <= bounds.end;
+}
+
 /// Whether a box has the rank of `bounds`, is not reversed and lies inside.
 inline bool is_inside(const Box& box, const Box& bounds) {
-  const auto inside = [&](std::size_t axis) {
-    return bounds[axis].begin <= box[axis].begin && box[axis].begin <= box[axis].end &&
-           box[axis].end <= bounds[axis].end;
-  };
-  return inside(0) && inside(1) && inside(2);
+  for (std::size_t axis = 0; box.has(axis) || bounds.has(axis); ++axis) {
+    if (!is_inside(box[axis], bounds[axis])) return false;
+  }
+  return true;
 }
 
 inline bool is_reversed(const Box& box) {
-  return box[0].end < box[0].begin || box[1].end < box[1].begin || box[2].end < box[2].begin;
+  return std::ranges::any_of(box.axes(), [](Range range) { return range.end < range.begin; });
 }
 
 /// Says why `is_inside` fails.

@@ -3,13 +3,23 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 copyplan_library(planner
   caps/fitter.cpp
   caps/pieces.cpp
+  cells/cell_map.cpp
+  cells/cut_tree.cpp
+  cells/holders.cpp
+  cells/mender.cpp
+  cells/normal_form.cpp
+  cells/partition.cpp
+  cells/run_draft.cpp
+  cells/run_map.cpp
+  cells/run_nodes.cpp
   directory.cpp
+  directory_queries.cpp
   error.cpp
   layout.cpp
-  line.cpp
   planner.cpp
   range.cpp
   recorder.cpp
+  region.cpp
   routing/router.cpp
   routing/sequence.cpp
   routing/stages.cpp
@@ -20,12 +30,9 @@ copyplan_library(planner
   solver/line_caps.cpp
   solver/line_solver.cpp
   solver/survey.cpp
-  state/disjoint.cpp
-  state/holders.cpp
+  state/journal.cpp
   state/ledger.cpp
-  state/run_builder.cpp
-  state/run_map.cpp
-  state/run_nodes.cpp
+  state/retraction.cpp
   step_planner.cpp
   topology.cpp
   verify.cpp)

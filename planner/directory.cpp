@@ -1,65 +1,49 @@
 #include "copyplan/planner/directory.hpp"
 
+#include <algorithm>
+
+#include "common/room.hpp"
 #include "copyplan/planner/planner.hpp"
 #include "recorder.hpp"
-#include "state/disjoint.hpp"
 #include "state/ledger.hpp"
 
 namespace copyplan {
 
-using detail::Change;
+using detail::BoxList;
 using detail::Holders;
 using detail::ScheduleAccess;
 
 namespace {
 
-// Extends the last box instead, where the two make one box.
-void append_cell(std::vector<Box>& boxes, const Box& cell) {
-  if (!boxes.empty() && hull(boxes.back(), cell).size() == boxes.back().size() + cell.size()) {
-    boxes.back() = hull(boxes.back(), cell);
-  } else {
-    boxes.push_back(cell);
-  }
-}
+std::pmr::memory_resource* heap() { return std::pmr::new_delete_resource(); }
 
 }  // namespace
 
 struct Directory::Impl {
-  Impl(const Shape& shape, Topology links)
-      : topology(std::move(links)), state(shape, std::pmr::new_delete_resource()) {
+  Impl(const Shape& shape, Topology links) : topology(std::move(links)), state(shape, heap()) {
     state.topology = &topology;
-    state.identity = std::bit_cast<std::uintptr_t>(this);
+    state.identity = std::make_shared<detail::Identity>();
   }
 
-  // Schedules that were planned so far can no longer be committed or undone.
-  void advance() {
-    ++state.epoch;
-    ledger.undo.clear();
+  Impl(const Impl& other) : Impl(other.state.shape, other.topology) {
+    state.slots = other.state.slots;
+    state.placements = other.state.placements;
+    state.sets.set_wide(other.state.sets.is_wide());
+    state.holders.assign(other.state.holders, [&](Holders set) { return state.sets.adopted(set); });
+    free_ids = other.free_ids;
+    if (other.recorder) recorder = std::make_unique<detail::Recorder>(*other.recorder);
   }
 
-  void change_ranges(ReplicaId replica, const Ranges& ranges, Change::Kind kind) {
-    if (ranges.size_hint() == 1) {  // The usual single range needs no list.
-      return state.for_each_in_window(replica, ranges,
-                                      [&](const Box& box) { ledger.apply(box, kind, replica); });
-    }
-    if (state.shape.rank() == 1) {
-      detail::Line room(std::pmr::new_delete_resource());
-      return ledger.apply(state.line_in_window(replica, ranges, room), kind, replica);
-    }
-    std::vector<Box> boxes;
-    boxes.reserve(ranges.size_hint());
-    state.for_each_in_window(replica, ranges, [&](const Box& box) { boxes.push_back(box); });
-    detail::make_disjoint(boxes, std::pmr::new_delete_resource());
-    ledger.apply(boxes, kind, replica);
+  void change(Operation op, ReplicaId replica, const Ranges& ranges) {
+    BoxList room;
+    ledger.change(op, replica, state.in_window(replica, ranges, room, heap()));
   }
 
   // Takes from a replica what it holds outside `kept`, unless that would lose elements.
-  void shrink(ReplicaId replica, const Box& kept, std::string_view verb) {
-    std::vector<Change> changes;
-    Box rest = state.slot(replica).layout.window();
-    const auto release = [&](const Box& box) {
-      if (box.empty()) return;
-      const Holders alone = state.sets.only(replica);
+  void shrink(ReplicaId replica, const Region& kept, std::string_view verb) {
+    const Region released = difference(Region(state.slot(replica).layout.window()), kept);
+    const Holders alone = state.sets.only(replica);
+    for (const Box& box : released) {
       state.holders.visit(box, [&](const Box& cell, Holders set) {
         if (set != alone) return;
         throw Error(ErrorCode::sole_holder,
@@ -67,24 +51,8 @@ struct Directory::Impl {
                                  cell, "; evict or discard that first"),
                     cell);
       });
-      changes.push_back({box, Change::lose, replica});
-    };
-    if (overlaps(rest, kept)) {
-      const Box inner = intersection(rest, kept);
-      for (std::size_t axis = 0; axis < state.shape.rank(); ++axis) {
-        for (const Range side :
-             {Range{rest[axis].begin, inner[axis].begin}, Range{inner[axis].end, rest[axis].end}}) {
-          Box slab = rest;
-          slab[axis] = side;
-          release(slab);
-        }
-        rest[axis] = inner[axis];
-      }
-    } else {
-      release(rest);
     }
-    if (!changes.empty()) ledger.apply(changes);
-    advance();
+    ledger.change(Operation::discard, replica, released.boxes());
   }
 
   void check_origin(const Schedule& schedule) const {
@@ -93,53 +61,74 @@ struct Directory::Impl {
     }
   }
 
-  template <class See>
-  void visit(const Box& box, See see) const {
-    if (state.admit_to_array(box)) state.holders.visit(box, see);
-  }
-
   Topology topology;
   detail::State state;
   detail::Ledger ledger{state};
+  std::vector<ReplicaId> free_ids;  // Of dropped replicas, as a heap with the lowest on top.
   std::unique_ptr<detail::Recorder> recorder;
 };
 
 Directory::Directory(const Shape& shape, Topology topology)
     : impl_(std::make_unique<Impl>(shape, std::move(topology))) {}
+Directory::Directory(const Directory& other) : impl_(std::make_unique<Impl>(*other.impl_)) {}
+Directory& Directory::operator=(const Directory& other) {
+  if (this != &other) impl_ = std::make_unique<Impl>(*other.impl_);
+  return *this;
+}
 Directory::Directory(Directory&&) noexcept = default;
 Directory& Directory::operator=(Directory&&) noexcept = default;
 Directory::~Directory() = default;
 
 ReplicaId Directory::add_replica(const Replica& replica) {
-  auto& slots = impl_->state.slots;
-  const auto id = static_cast<ReplicaId>(std::ranges::find(slots, false, &detail::Slot::in_use) -
-                                         slots.begin());
+  detail::State& state = impl_->state;
+  std::vector<ReplicaId>& free_ids = impl_->free_ids;
+  const bool is_appended = free_ids.empty();
+  const ReplicaId id = is_appended ? static_cast<ReplicaId>(state.slots.size()) : free_ids.front();
   detail::check_replica_count(id + std::size_t{1});
-  detail::Slot slot{Layout(shape(), replica.window, replica.pitch), topology().site(replica.memory),
-                    true, replica.name};
-  if (id >= detail::HolderSets::kNarrowLimit && !state().sets.is_wide()) impl_->ledger.widen();
-  if (id == slots.size()) slots.emplace_back();
-  slots[id] = std::move(slot);
+  detail::Slot slot{layout_of(shape(), replica), topology().site(replica.memory), true,
+                    state.placements + 1, replica.name};
+  if (id >= detail::HolderSets::kNarrowLimit && !state.sets.is_wide()) impl_->ledger.widen();
+  if (is_appended) state.slots.emplace_back();
+  state.slots[id] = std::move(slot);
   try {
-    impl_->change_ranges(id, replica.valid, Change::gain);
+    impl_->change(Operation::read, id, replica.valid);
   } catch (...) {
-    slots[id].in_use = false;
+    state.slots[id].in_use = false;
+    if (is_appended) state.slots.pop_back();
     throw;
+  }
+  ++state.placements;
+  if (!is_appended) {
+    std::ranges::pop_heap(free_ids, std::greater{});
+    free_ids.pop_back();
   }
   if (impl_->recorder) impl_->recorder->note_replica(*this, id);
   return id;
 }
 
 void Directory::drop(ReplicaId replica) {
-  impl_->shrink(replica, Box(), "drop");
+  std::vector<ReplicaId>& free_ids = impl_->free_ids;
+  detail::make_room(free_ids, free_ids.size() + 1);
+  impl_->shrink(replica, {}, "drop");
   impl_->state.slots[replica].in_use = false;
+  free_ids.push_back(replica);
+  std::ranges::push_heap(free_ids, std::greater{});
   if (impl_->recorder) impl_->recorder->note_drop(replica);
 }
 
 void Directory::resize(ReplicaId replica, const Box& window, Pitch pitch) {
-  const Layout layout(shape(), window, pitch);
-  impl_->shrink(replica, layout.window(), "resize");
-  impl_->state.slots[replica].layout = layout;
+  set_layout(replica, Layout(shape(), window, pitch));
+}
+
+void Directory::set_layout(ReplicaId replica, const Layout& layout) {
+  if (layout.element_bytes() != shape().element_bytes() ||
+      !detail::is_inside(layout.window(), shape().whole())) {
+    detail::invalid("the layout was made for an array of another shape");
+  }
+  impl_->shrink(replica, Region(layout.window()), "resize");
+  detail::Slot& slot = impl_->state.slots[replica];
+  slot.layout = layout;
+  slot.placement = ++impl_->state.placements;
   if (impl_->recorder) impl_->recorder->note_replica(*this, replica);
 }
 
@@ -155,68 +144,40 @@ void Directory::commit(const Schedule& schedule) {
                  "the schedule was planned before the latest write, evict, discard, drop, resize "
                  "or retract; plan it again");
   }
-  const bool is_read = effect.op == Operation::read;
-  if (is_read && schedule.empty() && !impl_->recorder) return;
-  const bool gives_up = effect.op == Operation::evict || effect.op == Operation::discard;
-  const Change::Kind kind = is_read ? Change::gain : gives_up ? Change::lose : Change::own;
-
-  std::vector<Change> undo;
-  if (!is_read && !schedule.empty()) {
-    for (const Box& box : effect.ranges) {
-      impl_->state.holders.visit(box, [&](const Box& cell, Holders set) {
-        undo.push_back({cell, Change::restore, 0, set});
-      });
-    }
-  }
-  const bool by_ranges_alone = effect.fills_ranges || (schedule.empty() && !is_read);
-  if (by_ranges_alone) {
-    impl_->ledger.apply(effect.ranges, kind, effect.replica);
-  } else if (is_read && schedule.list() != nullptr) {
-    impl_->ledger.apply(schedule.list()->ranges, kind, schedule.list()->to);
-  } else {
-    std::vector<Change> changes;
-    changes.reserve(schedule.size() + effect.ranges.size());
-    for (const Copy& copy : schedule) changes.push_back({copy.range, Change::gain, copy.to});
-    for (const Box& box : is_read ? std::span<const Box>() : effect.ranges)
-      changes.push_back({box, kind, effect.replica});
-    if (!changes.empty()) impl_->ledger.apply(changes);
-  }
-  if (!is_read) {
-    impl_->advance();
-    impl_->ledger.undo = std::move(undo);
-  }
+  impl_->ledger.commit(schedule);
   if (impl_->recorder) impl_->recorder->note_commit(*this, effect.step.get());
 }
 
 void Directory::retract(const Schedule& schedule) {
   impl_->check_origin(schedule);
-  if (schedule.empty()) return;
-  const auto& effect = ScheduleAccess::effect(schedule);
-  std::vector<Change> changes;
-  if (effect.op != Operation::read && effect.epoch + 1 == impl_->state.epoch) {
-    changes = impl_->ledger.undo;
-  }
-  // A failed copy may have written anything, also over elements that it bridged.
-  for (const Copy& copy : schedule) changes.push_back({copy.range, Change::lose, copy.to});
-  impl_->ledger.apply(changes);
-  impl_->advance();
+  impl_->ledger.retract(schedule);
   if (impl_->recorder) impl_->recorder->note_all_replicas(*this);
 }
 
+void Directory::check_placement(const Schedule& schedule) const {
+  impl_->check_origin(schedule);
+  for (const CopyGroup& group : schedule.groups()) {
+    for (const ReplicaId id : {group.from, group.to}) {
+      const detail::Slot& slot = state().slots[id];
+      if (slot.in_use && slot.placement <= ScheduleAccess::effect(schedule).placements) continue;
+      detail::fail(ErrorCode::stale_schedule, "replica ", id,
+                   " has been dropped or resized since the schedule was planned; plan it again");
+    }
+  }
+}
+
 void Directory::overwrite(ReplicaId replica, const Ranges& ranges) {
-  impl_->change_ranges(replica, ranges, Change::own);
-  impl_->advance();
+  impl_->change(Operation::overwrite, replica, ranges);
   if (impl_->recorder) impl_->recorder->note_request(replica, ranges, Operation::overwrite);
 }
 
 void Directory::discard(ReplicaId replica, const Ranges& ranges) {
-  impl_->change_ranges(replica, ranges, Change::lose);
-  impl_->advance();
+  impl_->change(Operation::discard, replica, ranges);
   if (impl_->recorder) impl_->recorder->note_request(replica, ranges, Operation::discard);
 }
 
 void Directory::mark_valid(ReplicaId replica, const Ranges& ranges) {
-  impl_->change_ranges(replica, ranges, Change::gain);
+  impl_->change(Operation::read, replica, ranges);
   if (impl_->recorder) impl_->recorder->note_replica(*this, replica);
 }
 
@@ -232,79 +193,5 @@ Scenario Directory::recording() const {
 }
 
 const detail::State& Directory::state() const { return impl_->state; }
-const Shape& Directory::shape() const { return state().shape; }
-const Topology& Directory::topology() const { return impl_->topology; }
-const std::string& Directory::name(ReplicaId replica) const { return state().slot(replica).name; }
-Memory Directory::memory(ReplicaId replica) const { return state().slot(replica).site.memory; }
-const Layout& Directory::layout(ReplicaId replica) const { return state().slot(replica).layout; }
-
-std::vector<ReplicaId> Directory::replicas() const {
-  std::vector<ReplicaId> ids;
-  for (ReplicaId id = 0; id < state().slots.size(); ++id) {
-    if (state().slots[id].in_use) ids.push_back(id);
-  }
-  return ids;
-}
-
-bool Directory::holds(ReplicaId replica, const Ranges& ranges) const {
-  static_cast<void>(state().slot(replica));
-  bool all = true;
-  const auto has_replica = [&](Holders set) { return state().sets.contains(set, replica); };
-  ranges.for_each([&](const Box& box) {
-    if (state().admit_to_array(box)) all = all && state().holders.all_of(box, has_replica);
-  });
-  return all;
-}
-
-std::vector<ReplicaId> Directory::holders(const Box& box) const {
-  std::vector<ReplicaId> ids = replicas();
-  impl_->visit(box, [&](const Box& /*cell*/, Holders set) {
-    std::erase_if(ids, [&](ReplicaId id) { return !state().sets.contains(set, id); });
-  });
-  return ids;
-}
-
-std::vector<Box> Directory::valid_boxes(ReplicaId replica) const {
-  std::vector<Box> boxes;
-  impl_->visit(window(replica), [&](const Box& cell, Holders set) {
-    if (state().sets.contains(set, replica)) append_cell(boxes, cell);
-  });
-  return boxes;
-}
-
-std::vector<Replica> Directory::snapshot(const Box& within) const {
-  std::vector<std::vector<Box>> valid(state().slots.size());
-  impl_->visit(within.rank() == 0 ? shape().whole() : within, [&](const Box& cell, Holders set) {
-    state().sets.for_each(set, [&](ReplicaId id) { append_cell(valid[id], cell); });
-  });
-  std::vector<Replica> replicas;
-  for (const detail::Slot& slot : state().slots) {
-    Box window = slot.layout.window();
-    if (!slot.in_use) window[0].end = window[0].begin;
-    replicas.push_back(
-        {slot.name, slot.site.memory, window, valid[replicas.size()], slot.layout.pitch()});
-  }
-  return replicas;
-}
-
-RangeSet Directory::valid(ReplicaId replica) const {
-  if (shape().rank() != 1) detail::invalid("a RangeSet has one dimension; use valid_boxes");
-  RangeSet set;
-  for (const Box& box : valid_boxes(replica)) set.add(set.end(), box[0]);
-  return set;
-}
-
-RangeSet Directory::stale(ReplicaId replica) const {
-  return RangeSet(window(replica)[0]) - valid(replica);
-}
-
-void Directory::for_each_cell(const Box& box, const CellVisitor& see) const {
-  std::vector<ReplicaId> ids;
-  impl_->visit(box, [&](const Box& cell, Holders set) {
-    ids.clear();
-    state().sets.for_each(set, [&](ReplicaId id) { ids.push_back(id); });
-    see(cell, ids);
-  });
-}
 
 }  // namespace copyplan

@@ -2,7 +2,6 @@
 
 #include "copyplan/planner/directory.hpp"
 #include "recorder.hpp"
-#include "state/disjoint.hpp"
 #include "state/recycler.hpp"
 #include "step_planner.hpp"
 
@@ -18,55 +17,51 @@ struct Planner::Impl {
     detail::check_replica_count(holdings.replicas.size());
     loaded.shape = holdings.shape;
     loaded.topology = &holdings.topology;
-    loaded.holders.reset(holdings.shape.rank());
+    loaded.holders = detail::CellMap(holdings.shape.whole(), &memory);
     loaded.sets.reset(holdings.replicas.size() > detail::HolderSets::kNarrowLimit);
     loaded.slots.resize(holdings.replicas.size());
     for (ReplicaId id = 0; id < holdings.replicas.size(); ++id) {
       const Replica& replica = holdings.replicas[id];
       detail::Slot& slot = loaded.slots[id];
-      slot.layout = Layout(holdings.shape, replica.window, replica.pitch);
+      slot.layout = layout_of(holdings.shape, replica);
       slot.site = holdings.topology.site(replica.memory);
       slot.in_use = true;
       slot.name = replica.name;
     }
-    Box bounds(0, 0);
+    std::optional<Box> bounds;
     for (const Request& request : requests) {
-      loaded.for_each_in_window(request.replica, request.ranges, [&](const Box& box) {
-        bounds = bounds.empty() ? box : hull(bounds, box);
-      });
+      const BoxSpan boxes = loaded.in_window(request.replica, request.ranges, room, &memory);
+      if (!boxes.empty()) bounds = hull(bounds.value_or(boxes[0]), boxes.bounds());
     }
     for (ReplicaId id = 0; id < holdings.replicas.size(); ++id) {
-      holdings.shape.rank() == 1 ? load_line(id, holdings.replicas[id].valid, bounds[0])
-                                 : load_boxes(id, holdings.replicas[id].valid, bounds);
+      const BoxSpan valid = loaded.in_window(id, holdings.replicas[id].valid, room, &memory);
+      if (bounds)
+        loaded.holders.update(meeting(valid, *bounds), detail::Edit::gain(loaded.sets, id));
     }
     return loaded;
   }
 
-  void load_line(ReplicaId id, const Ranges& valid, Range bounds) {
-    const std::span<const Range> all = loaded.line_in_window(id, valid, line);
-    const auto first = std::ranges::upper_bound(all, bounds.begin, {}, &Range::end);
-    const std::span inside(
-        first, std::ranges::lower_bound(first, all.end(), bounds.end, {}, &Range::begin));
-    if (!loaded.sets.is_wide() && loaded.holders.prefers_rebuilding(inside.size())) {
-      return loaded.holders.rebuild(inside, ~detail::Holders{0}, loaded.sets.only(id));
+  // The boxes that meet `bounds`, which are in normal form.
+  BoxSpan meeting(BoxSpan boxes, const Box& bounds) {
+    if (boxes.rank() == 1) {
+      const std::span all(boxes.axes(0), boxes.size());
+      const auto first = std::ranges::upper_bound(all, bounds[0].begin, {}, &Range::end);
+      const auto stop =
+          std::ranges::lower_bound(first, all.end(), bounds[0].end, {}, &Range::begin);
+      return {std::to_address(first), static_cast<std::size_t>(stop - first), 1};
     }
-    for (const Range range : inside) detail::add_holder(loaded.holders, loaded.sets, range, id);
-  }
-
-  void load_boxes(ReplicaId id, const Ranges& valid, const Box& bounds) {
-    boxes.clear();
-    loaded.for_each_in_window(id, valid, [&](const Box& box) {
-      if (overlaps(box, bounds)) boxes.push_back(intersection(box, bounds));
-    });
-    detail::make_disjoint(boxes, &memory);
-    for (const Box& box : boxes) detail::add_holder(loaded.holders, loaded.sets, box, id);
+    relevant.clear(boxes.rank());
+    for (const Box& box : boxes) {
+      if (overlaps(box, bounds)) relevant.push_back(box);
+    }
+    return relevant.span();
   }
 
   detail::Recycler memory;
   detail::StepPlanner step{&memory};
   detail::State loaded{Shape(), &memory};
-  detail::Line line{&memory};
-  std::vector<Box> boxes;
+  detail::BoxList room;
+  detail::BoxList relevant;
 };
 
 Planner::Planner() : impl_(std::make_unique<Impl>()) {}

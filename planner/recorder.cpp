@@ -5,13 +5,8 @@
 namespace copyplan::detail {
 namespace {
 
-Ranges owned(const Ranges& ranges) {
-  std::vector<Box> boxes;
-  ranges.for_each([&](const Box& box) {
-    if (!box.empty()) boxes.push_back(box);
-  });
-  return boxes;
-}
+// The same elements, borrowed from nobody.
+Ranges owned(const Ranges& ranges) { return Region(ranges); }
 
 }  // namespace
 
@@ -52,9 +47,10 @@ void Recorder::note_request(ReplicaId replica, const Ranges& ranges, Operation o
 
 void Recorder::note_replica(const Directory& directory, ReplicaId id) noexcept {
   note([&] {
-    const Layout& layout = directory.layout(id);
-    Replica replica{directory.name(id), directory.memory(id), layout.window(),
-                    directory.valid_boxes(id), layout.pitch()};
+    Replica replica = replica_with(directory.layout(id));
+    replica.name = directory.name(id);
+    replica.memory = directory.memory(id);
+    replica.valid = directory.valid_region(id);
     if (id == scenario_.replicas.size()) {
       if (scenario_.steps.empty()) return scenario_.replicas.push_back(replica);
       scenario_.replicas.push_back(absent());

@@ -39,7 +39,7 @@ void place(Directory& directory, const Step& step) {
 }  // namespace
 
 void apply(Directory& directory, const Step& step, const Schedule& schedule) {
-  for (const Copy& copy : schedule) directory.mark_valid(copy.to, copy.range);
+  for (const CopyGroup& group : schedule.groups()) directory.mark_valid(group.to, group.boxes);
   for (const Request& request : step.requests) {
     if (request.op == Operation::write || request.op == Operation::overwrite) {
       directory.overwrite(request.replica, request.ranges);
@@ -58,7 +58,11 @@ Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunctio
   for (std::size_t index = 0; index < scenario.steps.size(); ++index) {
     const Step& step = scenario.steps[index];
     try {
-      plan ? void(schedule = plan(directory, step)) : plan_step(planner, directory, step, schedule);
+      if (plan) {
+        schedule = plan(directory, step);
+      } else {
+        plan_step(planner, directory, step, schedule);
+      }
     } catch (const Error& error) {
       if (error.code == ErrorCode::invalid_argument) throw;
       outcome.refusal = Refusal{index, error};

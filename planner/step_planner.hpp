@@ -3,6 +3,7 @@
 #include "caps/fitter.hpp"
 #include "routing/sequence.hpp"
 #include "routing/stages.hpp"
+#include "schedule_writer.hpp"
 #include "solver/line_caps.hpp"
 
 namespace copyplan::detail {
@@ -18,17 +19,17 @@ class StepPlanner {
 
  private:
   void begin(const State& state, const Options& options);
-  Task task_for(ReplicaId to, std::span<const Box> wanted) const;
+  [[nodiscard]] Task task_for(ReplicaId to, BoxSpan wanted) const;
   Task eviction_task(const Request& request);
+  void list_tasks(std::span<const Request> reads);
   bool plan_direct(const Task& task, Schedule& out);
-  void plan_line(const Task& task, Schedule& out);
+  void plan_exactly(const Task& task, Schedule& out);
+  void plan_heuristically(const Task& task, Schedule& out);
   void plan_stages(std::span<const Task> tasks, bool together, Schedule& out);
-  [[nodiscard]] bool needs_fitting() const;
-  void write_list(ReplicaId to, Schedule& out);
-  void write_stretches(std::span<const Stretch> stretches, ReplicaId to, bool optimal,
-                       Schedule& out);
+  [[nodiscard]] bool needs_fitting(std::size_t copies) const;
+  [[nodiscard]] bool fills_ranges(bool is_direct) const;
+  void write_stretches(std::span<const Stretch> stretches, bool optimal, Schedule& out);
   void write_moves(bool in_stages, bool optimal, Schedule& out);
-  void write_effect(Operation op, ReplicaId replica, bool fills_ranges, Schedule& out) noexcept;
 
   std::pmr::memory_resource* memory_;
   HolderSets sets_;
@@ -41,9 +42,14 @@ class StepPlanner {
 
   const State* state_ = nullptr;
   const Options* options_ = nullptr;
-  std::vector<Box> ranges_;  // The request's, made disjoint.
-  std::vector<Box> wanted_;  // What the tasks want, where that is not `ranges_`.
-  std::vector<Box> keep_;
+  ScheduleWriter::Purpose purpose_;
+  ReplicaId to_ = 0;  // The destination of a direct plan.
+  BoxSpan keep_;
+  BoxList ranges_room_;  // These two hold the caller's lists, where they are not in normal form.
+  BoxList keep_room_;
+  BoxList wanted_;  // What the tasks want, where that is not the request's ranges.
+  BoxList united_reads_;
+  Roster parties_;
   std::vector<Task> tasks_;
   std::vector<const Request*> reads_;
   std::vector<std::size_t> task_ends_;

@@ -78,7 +78,7 @@ class Verifier {
       : holdings_(holdings), options_(options), schedule_(schedule) {
     for (const Replica& replica : holdings.replicas) {
       State& state = replicas_.emplace_back();
-      state.layout = Layout(holdings.shape, replica.window, replica.pitch);
+      state.layout = layout_of(holdings.shape, replica);
       each(replica.valid, state.layout.window(), [&](const Box& box) { state.valid.add(box); });
     }
     each(options.keep, holdings.shape.whole(), [&](const Box& box) { keep_.add(box); });

@@ -9,7 +9,6 @@ copyplan_library(runtime
   fetcher.cpp
   history.cpp
   opening.cpp
-  region.cpp
   runtime.cpp
   submissions.cpp)
 target_link_libraries(copyplan_runtime PUBLIC copyplan::backend PRIVATE Threads::Threads)

@@ -13,7 +13,7 @@ bool Allocator::is_in_use(const Resident& resident) {
         intersection(touch->region.bounds(), resident.window()),
         [&](const Box& cell, std::span<const ReplicaId> holders) {
           in_use = in_use || (std::ranges::binary_search(holders, resident.id) &&
-                              touch->region.overlaps(Region(cell)));
+                              overlaps(touch->region, Region(cell)));
         });
   }
   return in_use;
@@ -141,7 +141,7 @@ std::shared_ptr<Resident> Allocator::enrol_new(ArrayState& array, const Placemen
 void Allocator::make_room_for_id(ArrayState& array) {
   const auto count = static_cast<std::size_t>(
       std::ranges::count_if(array.residents, [](const auto& r) { return r != nullptr; }));
-  if (count + (array.home ? 0 : 1) < kMaxReplicas) return;
+  if (count + (array.home ? 0 : 1) < 1024) return;
   const std::shared_ptr<Resident> victim = least_recently_used(array.residents);
   if (!victim)
     fail(ErrorCode::too_large, "\"", array.options.name, "\" has ", count, " replicas in use");

@@ -10,7 +10,6 @@ namespace {
 
 using detail::ArrayState;
 using detail::Core;
-using detail::Region;
 
 void bring_home(ArrayState& array) {
   Core& core = *array.core;
@@ -186,7 +185,7 @@ void UntypedArray::prefetch(Memory memory, const Ranges& ranges, Stream stream) 
     claim_or_restart(array, region, false);
     borrow(array, false);
     const auto resident = array.core->allocator->find_or_make(array, memory, region.bounds());
-    const Request read{resident->id, region.ranges()};
+    const Request read{resident->id, region};
     array.core->fetch(std::array{detail::Reads{&array, {&read, 1}, Uninitialized::skip}}, stream);
   });
 }
@@ -200,11 +199,11 @@ void UntypedArray::discard(const Ranges& ranges) {
     for (const auto& resident : array.residents) {
       if (!resident) continue;
       inside.clear();
-      region.ranges().for_each(
+      Ranges(region).for_each(
           [&](const Box& box) { inside.push_back(intersection(box, resident->window())); });
       array.directory.discard(resident->id, std::span(inside));
     }
-    if (array.lost) array.lost->discard(0, region.ranges());
+    if (array.lost) array.lost->discard(0, region);
   });
 }
 

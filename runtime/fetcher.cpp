@@ -17,7 +17,7 @@ void Fetcher::plan(const Reads& reads, Schedule& schedule) {
     if (work == reads.reader) continue;
     for (const Touch& touch : work->touches) {
       if (touch.resident->array != &array) continue;
-      touch.region.ranges().for_each([&](const Box& box) { in_use.push_back(box); });
+      Ranges(touch.region).for_each([&](const Box& box) { in_use.push_back(box); });
     }
   }
   options_.keep = std::span(in_use);
@@ -60,7 +60,7 @@ bool Fetcher::plan_apart(const Reads& reads) {
       reads.array->directory.is_recording())
     return false;
   const std::size_t first = planned_;
-  std::bitset<kMaxReplicas> written;
+  std::vector<bool> written(reads.array->residents.size());
   for (const Request& request : reads.requests) {
     Schedule& schedule = next_schedule(*reads.array);
     plan({reads.array, {&request, 1}, reads.uninitialized, reads.reader}, schedule);
@@ -68,7 +68,7 @@ bool Fetcher::plan_apart(const Reads& reads) {
       planned_ = first;
       return false;
     }
-    written.set(request.replica);
+    written[request.replica] = true;
   }
   return true;
 }
@@ -80,13 +80,12 @@ void Fetcher::add_touches(const Planned& planned) {
   const auto add = [&](const Copy& like, const Region& region, std::uint64_t bytes) {
     const auto& from = array.residents[like.from];
     const auto& to = array.residents[like.to];
-    traffic_.push_back({&core_.counters[{from->memory(), to->memory()}], region.count(), bytes});
+    traffic_.push_back({&core_.counters[{from->memory(), to->memory()}], region.size(), bytes});
     work_.touches.push_back({from, region, true, false});
     work_.touches.push_back({to, region, false, true});
   };
-  if (const CopyList* list = schedule.list()) {
-    return add(schedule[0], Region(list->ranges, planned.schedule), schedule.bytes());
-  }
+  if (schedule.groups().size() == 1)
+    return add(schedule[0], schedule.region(schedule.group(0)), schedule.bytes());
   order_.clear();
   for (const Copy& copy : schedule)
     order_.push_back({copy.from * kMaxReplicas + copy.to, order_.size()});
@@ -139,7 +138,7 @@ bool Fetcher::submit(Stream stream) {
   try {
     if (is_spoilt) {
       for (const Touch& touch : work_.touches) {
-        if (touch.writes) insist([&] { take_spoilt(*touch.resident, touch.region.ranges()); });
+        if (touch.writes) insist([&] { take_spoilt(*touch.resident, touch.region); });
       }
     }
     touches = core_.history.record(std::move(work_), stream, failure != nullptr);
@@ -161,8 +160,7 @@ void Fetcher::commit(std::span<const Touch> touches, bool is_disturbed) {
   }
   // A write to other elements has made the schedules stale, but not what they have copied.
   for (const Touch& touch : touches) {
-    if (touch.writes)
-      touch.resident->array->directory.mark_valid(touch.resident->id, touch.region.ranges());
+    if (touch.writes) touch.resident->array->directory.mark_valid(touch.resident->id, touch.region);
   }
 }
 

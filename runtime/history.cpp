@@ -10,7 +10,7 @@ constexpr std::size_t kMostWork = 8192;
 
 bool meets(const Directory& set, const Region& region) {
   bool found = false;
-  region.ranges().for_each([&](const Box& box) {
+  Ranges(region).for_each([&](const Box& box) {
     set.for_each_cell(
         box, [&](const Box& /*cell*/, std::span<const ReplicaId> in) { found |= !in.empty(); });
   });
@@ -50,7 +50,7 @@ void History::find_conflicts(const Touch& touch, std::vector<Mark>& marks) const
     if (pending.mark.number < oldest() || !(touch.writes || pending.writes)) continue;
     const auto same = std::ranges::find(marks, pending.mark.stream, &Mark::stream);
     if ((same != marks.end() && same->number >= pending.mark.number) ||
-        !pending.region.overlaps(touch.region))
+        !overlaps(pending.region, touch.region))
       continue;
     (same != marks.end() ? *same : marks.emplace_back()) = pending.mark;
   }
@@ -62,7 +62,7 @@ void History::add_pending(Resident& resident, const Touch& touch, const Mark& ma
   // What must wait for the old work now waits for the new, which came after it.
   std::erase_if(pending, [&](const Resident::Pending& old) {
     return (touch.writes || (!old.writes && old.mark.stream == mark.stream)) &&
-           touch.region.surely_covers(old.region);
+           covers(touch.region, old.region);
   });
   // Past a limit the oldest work of a stream counts as one, so an access takes a bounded time.
   for (std::size_t first = 0; pending.size() >= kMostPending && first < pending.size(); ++first) {
@@ -98,7 +98,7 @@ std::span<const Touch> History::record(Work&& work, Stream stream, bool is_incom
   ++next_number_;
   for (const Touch& touch : touches) {
     add_pending(*touch.resident, touch, mark);
-    if (touch.region.count() >= kManyBoxes) next_tidy_ = 0;
+    if (touch.region.size() >= kManyBoxes) next_tidy_ = 0;
   }
   return log_.back().touches = std::move(work.touches);
 }
@@ -106,7 +106,7 @@ std::span<const Touch> History::record(Work&& work, Stream stream, bool is_incom
 void History::lose(const Work& work) noexcept {
   for (const Touch& touch : work.touches) {
     if (touch.writes && touch.resident->array != nullptr)
-      insist([&] { take_spoilt(*touch.resident, touch.region.ranges()); });
+      insist([&] { take_spoilt(*touch.resident, touch.region); });
   }
 }
 
@@ -160,8 +160,7 @@ void History::recover(std::span<Work* const> open) {
       if (!touch.writes || (is_good && found == spoilt.end())) continue;
       if (found == spoilt.end())
         found = spoilt.emplace(touch.resident.get(), empty_set(touch.resident->shape)).first;
-      is_good ? found->second.discard(0, touch.region.ranges())
-              : found->second.mark_valid(0, touch.region.ranges());
+      is_good ? found->second.discard(0, touch.region) : found->second.mark_valid(0, touch.region);
     }
   }
   for (Work* work : open) work->has_failed |= reads_spoilt(*work);

@@ -1,7 +1,7 @@
 #include "opening.hpp"
 
 #include "allocator.hpp"
-#include "common/line.hpp"
+#include "common/checks.hpp"
 
 namespace copyplan {
 
@@ -20,7 +20,7 @@ namespace {
 }
 
 // The replica may be partly written. Other holders keep the old values, and the rest are lost.
-void abandon(const Touch& touch) { take_spoilt(*touch.resident, touch.region.ranges()); }
+void abandon(const Touch& touch) { take_spoilt(*touch.resident, touch.region); }
 
 }  // namespace
 
@@ -32,32 +32,17 @@ void borrow(ArrayState& array, bool writes) {
 Region region_of(const ArrayState& array, const Ranges& ranges) {
   const Box& whole = array.directory.shape().whole();
   const auto name = [&] { return text('"', array.options.name, '"'); };
-  if (ranges.size_hint() == 1) {  // The usual single box needs no list.
-    Region region;
-    ranges.for_each([&](const Box& box) {
-      if (admit(box, whole, name)) region = Region(box);
-    });
-    return region;
+  try {
+    return {ranges, whole};
+  } catch (const Error&) {
+    ranges.for_each([&](const Box& box) { admit(box, whole, name); });
+    throw;
   }
-  if (whole.rank() == 1) {
-    // The copy is checked and not the list, so that the misses of reading and writing overlap.
-    const auto line =
-        std::make_shared<std::vector<Range>>(ranges.as_array().begin(), ranges.as_array().end());
-    if (!line->empty() && is_line(*line, whole[0])) return {*line, line};
-    const auto room = std::make_shared<Line>(std::pmr::new_delete_resource());
-    return {line_of(ranges, whole, name, *room), room};
-  }
-  std::vector<Box> boxes;
-  boxes.reserve(ranges.size_hint());
-  ranges.for_each([&](const Box& box) {
-    if (admit(box, whole, name)) boxes.push_back(box);
-  });
-  return Region(std::move(boxes));
 }
 
 void claim_or_restart(const ArrayState& array, const Region& region, bool writes) {
   for (const Touch* other : array.open) {
-    if ((writes || other->writes) && region.overlaps(other->region))
+    if ((writes || other->writes) && overlaps(region, other->region))
       refuse_conflict(array, region, *other);
   }
   Lock::restart_if(array.core->submissions.wait_for(array, region));
@@ -115,7 +100,7 @@ void Opening::place(std::span<Claim> claims) {
     claim_or_restart(array, region, writes);
     for (const Touch& other : work_.touches) {
       const bool clashes = other.resident->array == &array && (writes || other.writes);
-      if (clashes && region.overlaps(other.region)) refuse_conflict(array, region, other);
+      if (clashes && overlaps(region, other.region)) refuse_conflict(array, region, other);
     }
     borrow(array, writes);
     std::shared_ptr<Resident> resident =
@@ -135,7 +120,7 @@ void Opening::fetch(Stream stream) {
   for (const Touch& touch : work_.touches) {
     const Resident& resident = *touch.resident;
     // One box is quickly looked up. For many, the plan is the lookup.
-    const bool is_held = touch.region.count() == 1 &&
+    const bool is_held = touch.region.size() == 1 &&
                          resident.array->directory.holds(resident.id, touch.region.bounds());
     if (touch.reads && !is_held) missing.push_back(&touch);
   }
@@ -148,8 +133,7 @@ void Opening::fetch(Stream stream) {
     if (std::ranges::count(reads, array, &Reads::array) > 0) continue;
     const std::size_t first = requests.size();
     for (const Touch* touch : missing) {
-      if (touch->resident->array == array)
-        requests.push_back({touch->resident->id, touch->region.ranges()});
+      if (touch->resident->array == array) requests.push_back({touch->resident->id, touch->region});
     }
     reads.push_back({array, std::span(requests).subspan(first), Uninitialized::refuse, &work_});
   }
@@ -181,7 +165,7 @@ void Opening::record(Work work) noexcept {
   for (const Touch& touch : work.touches) {
     if (!touch.writes || touch.resident->array == nullptr) continue;
     ArrayState& array = *touch.resident->array;
-    const Ranges ranges = touch.region.ranges();
+    const Ranges ranges = touch.region;
     insist([&] {
       if (is_abandoned && !touch.reads) return abandon(touch);
       array.directory.overwrite(touch.resident->id, ranges);

@@ -4,8 +4,8 @@
 
 #include "borrowing.hpp"
 #include "copyplan/planner/directory.hpp"
+#include "copyplan/planner/region.hpp"
 #include "copyplan/runtime/untyped_array.hpp"
-#include "region.hpp"
 
 // What the runtime knows of arrays and their replicas. All of it is guarded by the core's lock.
 

@@ -5,7 +5,7 @@ namespace copyplan::detail {
 bool Submissions::Need::meets(std::span<const Touch> touches, Stream on) const {
   if (stream) return stream->handle() == on.handle();
   return std::ranges::any_of(touches, [&](const Touch& touch) {
-    return touch.writes && touch.resident->array == array && touch.region.overlaps(*region);
+    return touch.writes && touch.resident->array == array && overlaps(touch.region, *region);
   });
 }
 

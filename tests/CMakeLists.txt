@@ -33,12 +33,14 @@ endfunction()
 
 copyplan_test(planner LINK test_main SOURCES
   planner/box_test.cpp
+  planner/cell_map_test.cpp
   planner/directory_test.cpp
   planner/line_test.cpp
   planner/property_test.cpp
   planner/range_test.cpp
+  planner/region_test.cpp
+  planner/retract_test.cpp
   planner/route_test.cpp
-  planner/run_map_test.cpp
   planner/topology_test.cpp
   planner/verify_test.cpp)
 copyplan_test(backends LINK test_main SOURCES

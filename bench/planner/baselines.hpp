@@ -128,7 +128,7 @@ class NestedMaskMap {
       if (earlier.source != copy.source) continue;
       std::size_t differences = 0;
       std::size_t along = 0;
-      for (std::size_t axis = 0; axis < kMaxRank; ++axis) {
+      for (std::size_t axis = 0; axis < Rank; ++axis) {
         if (earlier.box[axis] != copy.box[axis]) ++differences, along = axis;
       }
       if (differences != 1 || earlier.box[along].end != copy.box[along].begin) continue;

@@ -17,7 +17,7 @@ function(copyplan_fuzz_target name)
   add_test(NAME fuzz_${name} COMMAND fuzz_${name} -runs=0 ${PROJECT_SOURCE_DIR}/fuzz/corpus/${name})
 endfunction()
 
-copyplan_fuzz_target(run_map)
+copyplan_fuzz_target(cell_map)
 copyplan_fuzz_target(planner)
 copyplan_fuzz_target(transfers ../../backends/cuda/fuser.cpp)
 copyplan_fuzz_target(runtime LINK copyplan::runtime)

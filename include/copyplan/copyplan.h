@@ -27,7 +27,7 @@ typedef struct copyplan_range {
 
 /// One range for each dimension of the array, slowest first. The rest of `axes` means nothing.
 typedef struct copyplan_box {
-  copyplan_range axes[3];
+  copyplan_range axes[8];
 } copyplan_box;
 
 /// The union of `count` boxes, which may be unsorted, overlapping or empty. `axes` holds, for one

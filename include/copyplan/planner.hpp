@@ -4,5 +4,6 @@
 
 #include "copyplan/planner/directory.hpp"
 #include "copyplan/planner/planner.hpp"
+#include "copyplan/planner/region.hpp"
 #include "copyplan/planner/scenario.hpp"
 #include "copyplan/planner/verify.hpp"

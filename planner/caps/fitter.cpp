@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "caps/pieces.hpp"
+#include "schedule_writer.hpp"
 #include "solver/line_caps.hpp"
 
 namespace copyplan::detail {
@@ -165,7 +166,7 @@ void CapFitter::fit(const State& state, const Options& options, const Attempt& a
     try_tariff({});
   }
   if (!fits(best_tally_)) squeeze();
-  check_copy_count(best_tally_.copies);
+  if (best_tally_.copies > kMaxCopies) ScheduleWriter::refuse_copy_count();
   if (best_tally_.copies == moves.size()) return;
   trial_ = moves;
   moves.clear();

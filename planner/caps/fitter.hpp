@@ -67,11 +67,4 @@ class CapFitter {
   std::vector<std::pair<std::uint32_t, std::uint32_t>> touching_;
 };
 
-inline void check_copy_count(Cost copies) {
-  if (copies > kMaxCopies) [[unlikely]] {
-    fail(ErrorCode::too_large, "the schedule would have more than ", kMaxCopies,
-         " copies; request less at once, or raise max_copy_bytes");
-  }
-}
-
 }  // namespace copyplan::detail

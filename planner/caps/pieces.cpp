@@ -9,51 +9,57 @@ namespace {
 
 Index divide_up(Index a, Index b) { return (a - 1) / b + 1; }
 
+// The next shorter side worth trying is the shortest that needs as many tiles, or else one more.
+Index shorter(Index side, Index tile) {
+  const Index shortest = divide_up(side, divide_up(side, tile));
+  return shortest < tile ? shortest : tile == 1 ? 0 : divide_up(side, divide_up(side, tile - 1));
+}
+
 }  // namespace
 
 Tiling::Tiling(const Box& box, Index max_elements) {
-  const std::array<Index, kMaxRank> sides{box[0].size(), box[1].size(), box[2].size()};
-  tile_ = sides;
+  for (std::size_t axis = 0; axis < kMaxRank; ++axis) sides_[axis] = box[axis].size();
+  tile_ = sides_;
   if (box.size() <= max_elements) return;
-
   count_ = kNoCap;
-  const auto consider = [&](Index fastest, Index middle) {
-    const Index slowest = std::min(sides[0], max_elements / (fastest * middle));
-    const Index count =
-        divide_up(sides[0], slowest) * divide_up(sides[1], middle) * divide_up(sides[2], fastest);
-    if (count < count_) count_ = count, tile_ = {slowest, middle, fastest};
-  };
-  // The next shorter side worth trying is the shortest that needs one tile more.
-  const auto shorter = [](Index side, Index tile) {
-    const Index shortest = divide_up(side, divide_up(side, tile));
-    return shortest < tile ? shortest : tile == 1 ? 0 : divide_up(side, divide_up(side, tile - 1));
-  };
-  const Index floor = divide_up(box.size(), max_elements);
-  for (Index fastest = std::min(sides[2], max_elements); fastest > 0;
-       fastest = shorter(sides[2], fastest)) {
-    const Index columns = divide_up(sides[2], fastest);
-    if (columns >= count_) return;
-    for (Index middle = std::min(sides[1], max_elements / fastest);
-         middle > 0 && columns * divide_up(sides[1], middle) < count_;
-         middle = shorter(sides[1], middle)) {
-      consider(fastest, middle);
-      if (count_ == floor || floor > kMaxCopies) return;
+  fewest_possible_ = divide_up(box.size(), max_elements);
+  Sides tile = sides_;
+  search(box.rank() - 1, max_elements, 1, tile);
+}
+
+// The faster axes have their sides in `tile`, make `count` tiles, and leave `room` for the rest.
+void Tiling::search(std::size_t axis, Index room, Index count, Sides& tile) {
+  for (Index side = std::min(sides_[axis], room); side > 0; side = shorter(sides_[axis], side)) {
+    const Index tiles = count * divide_up(sides_[axis], side);
+    if (tiles >= count_) return;
+    tile[axis] = side;
+    if (axis == 0) {
+      count_ = tiles;
+      tile_ = tile;
+      return;
     }
+    search(axis - 1, room / side, tiles, tile);
+    if (count_ == fewest_possible_ || fewest_possible_ > kMaxCopies || tries_left_ == 0) return;
+    --tries_left_;
   }
 }
 
 void Tiling::cut(const Move& move, std::vector<Move>& out) const {
-  const auto along = [&](std::size_t axis, auto each) {
-    const Range whole = move.box[axis];
-    for (Index at = whole.begin; at < whole.end; at += tile_[axis]) {
-      each(Range{at, std::min(at + tile_[axis], whole.end)});
-    }
+  const auto tile_at = [&](std::size_t axis, Index begin) {
+    return Range{begin, std::min(begin + tile_[axis], move.box[axis].end)};
   };
-  along(0, [&](Range a) {
-    along(1, [&](Range b) {
-      along(2, [&](Range c) { out.push_back({{a, b, c}, move.from, move.to}); });
-    });
-  });
+  const std::size_t rank = move.box.rank();
+  Move piece = move;
+  for (std::size_t axis = 0; axis < rank; ++axis)
+    piece.box[axis] = tile_at(axis, move.box[axis].begin);
+  for (Index made = 0; made < count_; ++made) {
+    out.push_back(piece);
+    for (std::size_t axis = rank; axis-- > 0;) {
+      const bool wraps = piece.box[axis].end == move.box[axis].end;
+      piece.box[axis] = tile_at(axis, wraps ? move.box[axis].begin : piece.box[axis].end);
+      if (!wraps) break;
+    }
+  }
 }
 
 }  // namespace copyplan::detail

@@ -16,8 +16,14 @@ class Tiling {
   void cut(const Move& move, std::vector<Move>& out) const;
 
  private:
-  std::array<Index, kMaxRank> tile_{};
+  using Sides = std::array<Index, kMaxRank>;
+  void search(std::size_t axis, Index room, Index count, Sides& tile);
+
+  Sides sides_{};
+  Sides tile_{};
   Index count_ = 1;
+  Index fewest_possible_ = 1;
+  std::size_t tries_left_ = 1U << 20;  // Many long axes have too many tilings to try them all.
 };
 
 }  // namespace copyplan::detail

@@ -1,6 +1,9 @@
 #include "routing/router.hpp"
 
 #include <algorithm>
+#include <map>
+
+#include "cells/mender.hpp"
 
 namespace copyplan::detail {
 
@@ -112,25 +115,40 @@ void Router::grow_tree(const Cell& cell, std::vector<Delivery>& out) {
     places_[delivery.to].delivery = kNone;
 }
 
-void Router::route(const State& state, const RunMap& needers, const Box& bounds, Goal goal,
+void Router::route(const State& state, const CellMap& needers, const Box& bounds, Goal goal,
                    std::vector<Delivery>& out) {
   state_ = &state;
   hop_ = goal == Goal::time ? 0 : 1;
   places_.assign(state.slots.size(), {});
   feeders_.clear();
-  RunMap windows(state.shape.rank(), memory_);
+  CellMap windows(bounds, memory_);
   for (ReplicaId id = 0; id < state.slots.size(); ++id) {
     const Box part = intersection(state.slots[id].layout.window(), bounds);
-    if (state.slots[id].in_use && !part.empty()) add_holder(windows, sets_, part, id);
+    if (state.slots[id].in_use && !part.empty()) windows.update(part, Edit::gain(sets_, id));
   }
+
+  // The way that a cell takes depends on its size, so the cells must not depend on the maps' cuts.
+  // A piece's `sources` is the number of its three sets.
+  using Sets = std::array<Holders, 3>;
+  std::pmr::map<Sets, std::size_t> numbers(memory_);
+  std::pmr::vector<Sets> by_number(memory_);
+  Mender mender(memory_);
+  Pieces pieces(memory_);
   needers.visit(bounds, [&](const Box& needed, Holders who) {
     if (who == 0) return;
     state.holders.visit(needed, [&](const Box& held, Holders holders) {
       windows.visit(held, [&](const Box& box, Holders covering) {
-        grow_tree({box, holders, who, covering}, out);
+        const auto [entry, is_new] = numbers.try_emplace({holders, who, covering}, numbers.size());
+        if (is_new) by_number.push_back(entry->first);
+        mender.add(pieces, box, entry->second, true);
       });
     });
   });
+  mender.simplify(pieces);
+  for (const Piece& piece : pieces) {
+    const auto [holders, who, covering] = by_number[piece.sources];
+    grow_tree({piece.box, holders, who, covering}, out);
+  }
 }
 
 }  // namespace copyplan::detail

@@ -26,7 +26,7 @@ class Router {
 
   /// `needers` maps each missing element, all inside `bounds`, to the replicas that need it.
   /// Throws `no_route`.
-  void route(const State& state, const RunMap& needers, const Box& bounds, Goal goal,
+  void route(const State& state, const CellMap& needers, const Box& bounds, Goal goal,
              std::vector<Delivery>& out);
 
  private:

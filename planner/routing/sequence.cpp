@@ -20,13 +20,13 @@ void Sequencer::find_waits(const State& state, std::span<const Move> moves) {
     const auto reads = std::lower_bound(writes, touches_.end(), replica + kReads);
     const auto stop = std::lower_bound(reads, touches_.end(), replica + 2 * kReads);
     if (writes != reads && reads != stop) {
-      RunMap writers(state.shape.rank(), memory_);
+      CellMap writers(state.shape.whole(), memory_);
       for (const std::uint64_t touch : std::span(writes, reads)) {
-        writers.assign(moves[touch % kReads].box, touch % kReads + 1);
+        writers.update(moves[touch % kReads].box, Edit::assign(touch % kReads + 1));
       }
       for (const std::uint64_t touch : std::span(reads, stop)) {
         const auto reader = static_cast<std::uint32_t>(touch);
-        writers.visit(moves[reader].box, [&](const Box& /*cell*/, RunMap::Value found) {
+        writers.visit(moves[reader].box, [&](const Box& /*cell*/, CellMap::Value found) {
           const auto writer = static_cast<std::uint32_t>(found - 1);
           if (found != 0) waits_.push_back({std::max(reader, writer), std::min(reader, writer)});
         });

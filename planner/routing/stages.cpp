@@ -2,8 +2,6 @@
 
 #include <utility>
 
-#include "state/disjoint.hpp"
-
 namespace copyplan::detail {
 
 void Stages::prepare(const State& state, std::span<const Task> tasks, const Options& options,
@@ -23,12 +21,12 @@ void Stages::prepare(const State& state, std::span<const Task> tasks, const Opti
     stages_.push_back({task, all_direct ? direct_.sources.floor().per_byte : 0});
   }
   if (!all_direct) {
-    RunMap needers(state.shape.rank(), memory_);
+    CellMap needers(state.shape.whole(), memory_);
     std::optional<Box> bounds;
     for (const Stage& stage : stages_) {
       direct_.load(state, stage.task, {});
       direct_.survey.for_each_needed([&](const Box& box, Holders /*sources*/) {
-        add_holder(needers, sets_, box, stage.task.to);
+        needers.update(box, Edit::gain(sets_, stage.task.to));
         bounds = hull(bounds.value_or(box), box);
       });
     }
@@ -41,22 +39,23 @@ void Stages::prepare(const State& state, std::span<const Task> tasks, const Opti
 
 void Stages::stage_deliveries(std::span<const Task> tasks) {
   // What a replica does not pass on can wait for its last level, and share copies with the rest.
-  std::array<std::uint32_t, kMaxReplicas> last_level{};
+  std::pmr::vector<std::uint32_t> last_level(state_->slots.size(), memory_);
   for (const Delivery& d : deliveries_) last_level[d.to] = std::max(last_level[d.to], d.level);
   for (Delivery& d : deliveries_) d.level = d.forwards ? d.level : last_level[d.to];
-  std::ranges::sort(deliveries_, {}, [](const Delivery& d) {
-    return std::tuple(d.to, d.level, d.box[0].begin, d.box[1].begin, d.box[2].begin);
+  std::ranges::sort(deliveries_, [](const Delivery& a, const Delivery& b) {
+    if (a.to != b.to || a.level != b.level)
+      return std::pair(a.to, a.level) < std::pair(b.to, b.level);
+    return corner_precedes(a.box, b.box);
   });
 
-  requested_.clear();
-  for (const Task& task : tasks) {
-    requested_.insert(requested_.end(), task.wanted.begin(), task.wanted.end());
-  }
-  make_disjoint(requested_, memory_);
+  const std::size_t rank = state_->shape.rank();
+  requested_.clear(rank);
+  for (const Task& task : tasks) requested_.append(task.wanted);
+  normalise(requested_, memory_);
   stages_.clear();
-  boxes_.clear();
+  boxes_.clear(rank);
   pins_.clear();
-  boxes_.reserve(deliveries_.size());
+  boxes_.axes.reserve(deliveries_.size() * rank);
   pins_.reserve(deliveries_.size());
   for (auto first = deliveries_.begin(); first != deliveries_.end();) {
     const auto last = std::find_if(first, deliveries_.end(), [&](const Delivery& d) {
@@ -84,9 +83,9 @@ void Stages::add_stage(std::span<const Delivery> deliveries, std::span<const Tas
   const bool is_relay = own == tasks.end() || own->to != to;
   Task task = tasks.front();
   task.to = to;
-  task.wanted = std::span(boxes_).subspan(first_box);
+  task.wanted = boxes_.span().subspan(first_box, deliveries.size());
   task.pins = std::span(pins_).subspan(first_pin);
-  task.also_allowed = is_relay || forwards ? requested_ : own->wanted;
+  task.also_allowed = is_relay || forwards ? requested_.span() : own->wanted;
   // A replica that is filled in several stages could bridge what another of them writes.
   stages_.push_back({task, deliveries.front().level, is_only, is_relay});
 }
@@ -124,7 +123,7 @@ void Stages::note_load(std::span<const Move> moves) {
 }
 
 void Stages::solve(const Tariff& tariff, std::vector<Move>& out) {
-  RunMap gained(state_->shape.rank(), memory_);
+  CellMap gained(state_->shape.whole(), memory_);
   ports_.reset();
   ready_.assign(state_->slots.size(), 0);
   for (const Stage& stage : stages_) {
@@ -141,7 +140,7 @@ void Stages::solve(const Tariff& tariff, std::vector<Move>& out) {
     if (&stage == &stages_.back()) break;
     const std::span<const Move> moves = std::span(out).subspan(first);
     if (together_) note_load(moves);
-    for (const Move& move : moves) add_holder(gained, sets_, move.box, move.to);
+    for (const Move& move : moves) gained.update(move.box, Edit::gain(sets_, move.to));
   }
 }
 

@@ -44,9 +44,9 @@ class Stages {
   std::uint64_t piece_bytes_ = kNoCap;
   std::vector<Stage> stages_;
   std::vector<Delivery> deliveries_;
-  std::vector<Box> boxes_;  // The stages' tasks point into these three.
+  BoxList boxes_;  // The stages' tasks point into these three.
   std::vector<Pin> pins_;
-  std::vector<Box> requested_;
+  BoxList requested_;
   std::vector<Cost> ready_;  // When each replica can begin to pass on what it has received.
 };
 

@@ -26,65 +26,66 @@ std::pair<int, int> widest_gap(std::uint64_t occupied) {
 
 }  // namespace
 
-template <std::size_t Rank>
-Cost BoxSolver<Rank>::cost_of(std::span<const Move> moves) const {
+Cost BoxSolver::cost_of(std::span<const Move> moves) const {
   Cost sum = 0;
   for (const Move& move : moves) {
-    sum += sources_->price(move.from).of(move.box.size() * sources_->element_bytes) +
+    sum += sources_->price(move.from).of(move.box.size() * sources_->unit_bytes) +
            tariff_->copy_penalty(move.box);
   }
   return sum;
 }
 
 // Whether cheaper sources could save no more than about 1.5% on these copies.
-template <std::size_t Rank>
-bool BoxSolver<Rank>::is_near_floor(std::span<const Move> moves) const {
+bool BoxSolver::is_near_floor(std::span<const Move> moves) const {
   if (sources_->is_uniform()) return true;
   const Price floor = sources_->floor();
   Cost least = 0;
   Cost excess = 0;
   for (const Move& move : moves) {
-    const Index bytes = move.box.size() * sources_->element_bytes;
+    const Index bytes = move.box.size() * sources_->unit_bytes;
     least += floor.of(bytes);
     excess += sources_->price(move.from).of(bytes) - floor.of(bytes);
   }
   return excess <= least / 64;
 }
 
-template <std::size_t Rank>
-void BoxSolver<Rank>::copy_whole(const Piece& piece) {
+void BoxSolver::copy_whole(const Piece& piece) {
   out_->push_back({piece.box, sources_->cheapest(piece.sources, piece.box.size()).source, to_});
 }
 
 // Of two answers that end the output, keeps the cheaper; of equals, the first.
-template <std::size_t Rank>
-void BoxSolver<Rank>::keep_cheaper(std::size_t first, std::size_t second) {
+void BoxSolver::keep_cheaper(std::size_t first, std::size_t second) {
   const auto a = out_->begin() + static_cast<std::ptrdiff_t>(first);
   const auto b = out_->begin() + static_cast<std::ptrdiff_t>(second);
   const bool replace = a == b || cost_of({b, out_->end()}) < cost_of({a, b});
-  replace ? out_->erase(a, b) : out_->erase(b, out_->end());
+  out_->erase(replace ? a : b, replace ? b : out_->end());
+}
+
+template <class Use>
+bool BoxSolver::with_grid(Use use) {
+  return rank_ == 2 ? use(planar_grid_) : rank_ == 3 ? use(solid_grid_) : use(any_grid_);
 }
 
 // Returns whether its answer is final. If not, it may still have appended one to beat.
-template <std::size_t Rank>
-bool BoxSolver<Rank>::solve_small(std::span<const Piece> pieces, Holders background) {
-  if (!grid_.load(pieces, background, *sources_)) return false;
-  const std::size_t first = out_->size();
-  grid_.grow(to_, *out_);
-  const std::size_t second = out_->size();
-  if ((!tariff_->bridging || second - first == 1) &&
-      is_near_floor(std::span(*out_).subspan(first))) {
+bool BoxSolver::solve_small(std::span<const Piece> pieces, Holders background) {
+  return with_grid([&](auto& grid) {
+    if (!grid.load(pieces, background, *sources_)) return false;
+    const std::size_t first = out_->size();
+    grid.grow(to_, *out_);
+    const std::size_t second = out_->size();
+    if ((!tariff_->bridging || second - first == 1) &&
+        is_near_floor(std::span(*out_).subspan(first))) {
+      return true;
+    }
+    if (grid.box_count() > search_limit_) return false;
+    grid.search(*tariff_, to_, *out_);
+    keep_cheaper(first, second);
     return true;
-  }
-  if (grid_.box_count() > search_limit_) return false;
-  grid_.search(*tariff_, to_, *out_);
-  keep_cheaper(first, second);
-  return true;
+  });
 }
 
 // Joins the parts wherever one copy costs no more than two, and appends them as copies.
-template <std::size_t Rank>
-void BoxSolver<Rank>::join_parts(bool fastest_first) {
+void BoxSolver::join_parts(bool fastest_first) {
   const auto absorb = [&](Piece& a, const Piece& b) {
     const Holders common = sources_->sets.common(a.sources, b.sources);
     if (common == 0) return false;
@@ -94,21 +95,19 @@ void BoxSolver<Rank>::join_parts(bool fastest_first) {
     a.sources = common;
     return true;
   };
-  for (std::size_t step = 0; step < Rank; ++step) {
-    joiner_.join(parts_, fastest_first ? Rank - 1 - step : step, absorb);
+  for (std::size_t step = 0; step < rank_; ++step) {
+    mender_.join(parts_, fastest_first ? rank_ - 1 - step : step, absorb);
   }
   for (const Piece& part : parts_) copy_whole(part);
 }
 
-template <std::size_t Rank>
-void BoxSolver<Rank>::solve_by_joining(std::span<const Piece> pieces, bool fastest_first) {
+void BoxSolver::solve_by_joining(std::span<const Piece> pieces, bool fastest_first) {
   parts_.clear();
   std::ranges::copy_if(pieces, std::back_inserter(parts_), &Piece::needed);
   join_parts(fastest_first);
 }
 
-template <std::size_t Rank>
-void BoxSolver<Rank>::solve_by_dividing(std::span<const Piece> pieces) {
+void BoxSolver::solve_by_dividing(std::span<const Piece> pieces) {
   const std::size_t first = out_->size();
   parts_.assign(pieces.begin(), pieces.end());
   divide(0, 0);
@@ -122,12 +121,10 @@ void BoxSolver<Rank>::solve_by_dividing(std::span<const Piece> pieces) {
 }
 
 // The widest empty slab or, if there is none, a plane near the middle that cuts few pieces.
-template <std::size_t Rank>
-auto BoxSolver<Rank>::choose_plane(std::span<const Piece> pieces, const Box& bounds) const
-    -> Plane {
+Plane BoxSolver::choose_plane(std::span<const Piece> pieces, const Box& bounds) const {
   Plane best;
   int widest = 0;
-  for (std::size_t axis = 0; axis < Rank; ++axis) {
+  for (std::size_t axis = 0; axis < rank_; ++axis) {
     const Index origin = bounds[axis].begin;
     const int shift = std::max(static_cast<int>(std::bit_width(bounds[axis].size() - 1)) - 6, 0);
     std::uint64_t occupied = 0;
@@ -138,12 +135,15 @@ auto BoxSolver<Rank>::choose_plane(std::span<const Piece> pieces, const Box& bou
     }
     const auto [at, length] = widest_gap(occupied);
     const int share = length * 4096 / static_cast<int>(std::bit_width(occupied));
-    if (share > widest) widest = share, best = {axis, origin + (static_cast<Index>(at) << shift)};
+    if (share > widest) {
+      widest = share;
+      best = {axis, origin + (static_cast<Index>(at) << shift)};
+    }
   }
   if (widest > 0) return best;
 
   std::pair least{~std::size_t{0}, std::size_t{0}};
-  for (std::size_t axis = 0; axis < Rank; ++axis) {
+  for (std::size_t axis = 0; axis < rank_; ++axis) {
     const Index middle = bounds[axis].begin + bounds[axis].size() / 2;
     const auto distance = [&](Index at) { return at > middle ? at - middle : middle - at; };
     Index at = ~Index{0};
@@ -161,7 +161,10 @@ auto BoxSolver<Rank>::choose_plane(std::span<const Piece> pieces, const Box& bou
       upper += piece.needed && piece.box[axis].end > at;
     }
     const std::pair score{lower + upper + std::max(lower, upper), axis};
-    if (score < least) least = score, best = {axis, at};
+    if (score < least) {
+      least = score;
+      best = {axis, at};
+    }
   }
   return best;
 }
@@ -169,8 +172,7 @@ auto BoxSolver<Rank>::choose_plane(std::span<const Piece> pieces, const Box& bou
 // Clips the top problem to `bounds`. Where the same useful sources hold all there that is not
 // needed, they become the background and only needed pieces stay. Returns whether copies may cover
 // all of `bounds`.
-template <std::size_t Rank>
-bool BoxSolver<Rank>::find_background(std::size_t first, const Box& bounds, Holders& background) {
+bool BoxSolver::find_background(std::size_t first, const Box& bounds, Holders& background) {
   HolderSets& sets = sources_->sets;
   const auto top = parts_.begin() + static_cast<std::ptrdiff_t>(first);
   Holders useful = 0;
@@ -203,8 +205,7 @@ bool BoxSolver<Rank>::find_background(std::size_t first, const Box& bounds, Hold
 }
 
 // Solves the problem on top of the stack, pops it, and returns the cost of its copies.
-template <std::size_t Rank>
-Cost BoxSolver<Rank>::divide(std::size_t first, Holders background) {
+Cost BoxSolver::divide(std::size_t first, Holders background) {
   const auto top = [&] { return std::span(parts_).subspan(first); };
   std::optional<Box> bounds;
   for (const Piece& piece : top()) {
@@ -243,17 +244,9 @@ Cost BoxSolver<Rank>::divide(std::size_t first, Holders background) {
   return cost;
 }
 
-template <std::size_t Rank>
-void BoxSolver<Rank>::solve_together(std::vector<Piece>& pieces) {
+void BoxSolver::solve_together(Pieces& pieces) {
   const std::size_t first = out_->size();
   if (solve_small(pieces, 0)) return;
-
-  // The sweep cuts a box at every row where anything else changes. This undoes that.
-  for (std::size_t axis = Rank; axis-- > 0;) {
-    joiner_.join(pieces, axis, [](const Piece& a, const Piece& b) {
-      return a.sources == b.sources && a.needed == b.needed;
-    });
-  }
   for (const bool fastest_first : {true, false}) {
     const std::size_t second = out_->size();
     solve_by_joining(pieces, fastest_first);
@@ -266,8 +259,7 @@ void BoxSolver<Rank>::solve_together(std::vector<Piece>& pieces) {
 
 // Without bridging no copy crosses an empty slab, so the bands between such slabs are problems of
 // their own. The pieces ascend along the slowest axis.
-template <std::size_t Rank>
-void BoxSolver<Rank>::solve_in_bands(std::vector<Piece>& pieces) {
+void BoxSolver::solve_in_bands(Pieces& pieces) {
   for (auto first = pieces.begin(), last = first; first != pieces.end(); first = last) {
     for (Index end = first->box[0].end; last != pieces.end() && last->box[0].begin <= end; ++last) {
       end = std::max(end, last->box[0].end);
@@ -282,23 +274,36 @@ void BoxSolver<Rank>::solve_in_bands(std::vector<Piece>& pieces) {
   }
 }
 
-template <std::size_t Rank>
-void BoxSolver<Rank>::solve(std::vector<Piece>& pieces, const Sources& sources,
-                            const Tariff& tariff, ReplicaId to, std::vector<Move>& out) {
+void BoxSolver::begin(const Pieces& pieces, const Sources& sources, const Tariff& tariff,
+                      ReplicaId to, std::vector<Move>& out) {
+  rank_ = pieces.front().box.rank();
   sources_ = &sources;
   tariff_ = &tariff;
   to_ = to;
   out_ = &out;
-  const bool is_large = pieces.size() > kFewPieces;
-  search_limit_ = is_large ? kNarrowSearch : kWideSearch;
-  const auto first_row = [](const Piece& piece) { return piece.box[0].begin; };
-  if (is_large && !tariff.bridging && std::ranges::is_sorted(pieces, {}, first_row)) {
-    return solve_in_bands(pieces);
-  }
-  solve_together(pieces);
 }
 
-template class BoxSolver<2>;
-template class BoxSolver<3>;
+bool BoxSolver::solve_at_once(const Pieces& pieces, const Sources& sources, const Tariff& tariff,
+                              ReplicaId to, std::vector<Move>& out) {
+  if (tariff.bridging) return false;
+  begin(pieces, sources, tariff, to, out);
+  return with_grid([&](auto& grid) {
+    if (!grid.load(pieces, 0, sources) || grid.varying_axes() < 2) return false;
+    const std::size_t first = out.size();
+    grid.grow(to, out);
+    if (is_near_floor(std::span(out).subspan(first))) return true;
+    out.resize(first);
+    return false;
+  });
+}
+
+void BoxSolver::solve(Pieces& pieces, const Sources& sources, const Tariff& tariff, ReplicaId to,
+                      std::vector<Move>& out) {
+  begin(pieces, sources, tariff, to, out);
+  const bool is_large = pieces.size() > kFewPieces;
+  search_limit_ = is_large ? kNarrowSearch : kWideSearch;
+  if (is_large && !tariff.bridging) return solve_in_bands(pieces);
+  solve_together(pieces);
+}
 
 }  // namespace copyplan::detail

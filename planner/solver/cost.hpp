@@ -52,7 +52,10 @@ struct Tariff {
     return dither ? penalty + (penalty >> 20) * ((mixed ^ mixed >> 29) * kScatter >> 48) : penalty;
   }
   [[nodiscard]] Cost copy_penalty(const Box& box) const {
-    return at(per_copy, box[0].begin * 1'000'003 + box[1].begin * 1'009 + box[2].begin);
+    Index place = 0;
+    for (std::size_t axis = 0; dither && box.has(axis); ++axis)
+      place = place * 1'000'003 + box[axis].begin;
+    return at(per_copy, place);
   }
 };
 

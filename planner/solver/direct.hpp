@@ -9,14 +9,15 @@ namespace copyplan::detail {
 class DirectSolver {
  public:
   DirectSolver(HolderSets& sets, std::pmr::memory_resource* memory)
-      : survey(sets, memory), sources(sets) {}
+      : survey(sets, memory), sources(sets, survey.present), boxes_(memory) {}
 
   /// Surveys the task and prices its sources under a tariff.
   void load(const State& state, const Task& task, const Tariff& tariff) {
-    rank_ = state.shape.rank();
     to_ = task.to;
+    element_bytes_ = state.shape.element_bytes();
     survey.take(state, task, tariff.bridging);
-    sources.load(state, survey.present, task.to);
+    sources.load(state, task.to);
+    set_unit();
     if (tariff.per_byte == 0 && tariff.piece_bytes == kNoCap) return;
     for (const ReplicaId id : sources.linked()) {
       const Cost per_piece = sources.price(id).latency + tariff.per_copy;
@@ -34,29 +35,47 @@ class DirectSolver {
     return all;
   }
 
+  // The rest is for a loaded task that needs something, and `reaches_all`.
+
+  /// Appends the copies for boxes. Returns false, and appends none, if the task turns out to be in
+  /// line: `solve_line` then finds the optimum.
+  bool solve_boxes(const Tariff& tariff, std::vector<Move>& out) {
+    if (survey.is_line()) return false;
+    if (boxes_.solve_at_once(survey.pieces(), sources, tariff, to_, out)) return true;
+    survey.simplify();
+    set_unit();
+    if (survey.is_line()) return false;
+    boxes_.solve(survey.pieces(), sources, tariff, to_, out);
+    return true;
+  }
+
   std::span<const Stretch> solve_line(const Tariff& tariff) {
     return line_.solve(survey, sources, tariff);
   }
 
-  /// Appends the copies for the loaded task, which `reaches_all`.
-  void solve(const Tariff& tariff, std::vector<Move>& out) {
-    if (!survey.any_needed) return;
-    if (rank_ == 2) return planar_.solve(survey.pieces(), sources, tariff, to_, out);
-    if (rank_ == 3) return solid_.solve(survey.pieces(), sources, tariff, to_, out);
-    for (const Stretch& stretch : solve_line(tariff)) {
-      out.push_back({{stretch.begin, stretch.end}, stretch.source, to_});
+  void append(std::span<const Stretch> stretches, std::vector<Move>& out) const {
+    for (const auto [begin, end, source] : stretches) {
+      out.push_back({survey.box_along({begin, end}), source, to_});
     }
+  }
+
+  /// Appends the copies, whichever form the task has. It may also need nothing.
+  void solve(const Tariff& tariff, std::vector<Move>& out) {
+    if (survey.any_needed && !solve_boxes(tariff, out)) append(solve_line(tariff), out);
   }
 
   Survey survey;
   Sources sources;
 
  private:
-  std::size_t rank_ = 1;
+  void set_unit() {
+    sources.unit_bytes = element_bytes_ * (survey.is_line() ? survey.slab_size() : 1);
+  }
+
   ReplicaId to_ = 0;
+  Index element_bytes_ = 1;
   LineSolver line_;
-  BoxSolver<2> planar_;
-  BoxSolver<3> solid_;
+  BoxSolver boxes_;
 };
 
 }  // namespace copyplan::detail

@@ -24,6 +24,15 @@ unsigned last_bit(Board board) {
   return static_cast<unsigned>(63 - std::countl_zero(static_cast<std::uint64_t>(board)));
 }
 
+template <class Board>
+int count_bits(Board board) {
+  int count = std::popcount(static_cast<std::uint64_t>(board));
+  if constexpr (sizeof(Board) > sizeof(std::uint64_t)) {
+    count += std::popcount(static_cast<std::uint64_t>(board >> 64));
+  }
+  return count;
+}
+
 // A shift by 1 to 64 places, which takes a wide board fewer steps than one by any amount.
 template <bool Up = true, class Board>
 Board shifted(Board board, unsigned places) {
@@ -40,11 +49,26 @@ constexpr std::size_t range_number(std::size_t low, std::size_t high) {
 
 }  // namespace
 
+// It is one cell long.
+template <std::size_t Rank>
+void Grid<Rank>::lay_out_absent_axis(Axis& axis, std::size_t pieces) {
+  axis.cells = 1;
+  axis.cuts[0] = Box::kNoAxis.begin;
+  axis.cuts[1] = Box::kNoAxis.end;
+  axis.ages[0] = 0;
+  axis.ages[1] = 1;
+  std::fill_n(axis.ages_of_piece.begin(), pieces, std::array<std::uint8_t, 2>{0, 1});
+}
+
 template <std::size_t Rank>
 bool Grid<Rank>::find_cuts(std::span<const Piece> pieces) {
   std::size_t cells = 1;
 #pragma GCC unroll 3
   for (std::size_t a = 0; a < Rank; ++a) {
+    if (Rank == kMaxRank && !pieces.front().box.has(a)) {
+      lay_out_absent_axis(axes_[a], pieces.size());
+      continue;
+    }
     Index* const cuts = axes_[a].cuts.data();
     std::size_t count = 0;
     cuts[0] = ~Index{0};  // Ends every scan.
@@ -53,8 +77,11 @@ bool Grid<Rank>::find_cuts(std::span<const Piece> pieces) {
     const auto age_of = [&](Index at, std::size_t& i) {
       while (cuts[i] < at) ++i;
       if (cuts[i] != at) {
-        for (std::size_t j = ++count; j > i; --j)
-          cuts[j] = cuts[j - 1], axis.ages[j] = axis.ages[j - 1];
+        ++count;
+        for (std::size_t j = count; j > i; --j) {
+          cuts[j] = cuts[j - 1];
+          axis.ages[j] = axis.ages[j - 1];
+        }
         cuts[i] = at;
         axis.ages[i] = static_cast<std::uint8_t>(count - 1);
       }
@@ -87,7 +114,10 @@ void Grid<Rank>::lay_out_cells() {
     faces[a] = ~Board{0} >> (kMaxCells - stride);
     for (std::size_t b = a + 1; b < Rank; ++b) {
       Board repeat = faces[b];
-      for (unsigned i = 1; i < axes_[a].cells; ++i) faces[b] |= repeat = shifted(repeat, stride);
+      for (unsigned i = 1; i < axes_[a].cells; ++i) {
+        repeat = shifted(repeat, stride);
+        faces[b] |= repeat;
+      }
     }
     stride *= axes_[a].cells;
   }
@@ -95,13 +125,40 @@ void Grid<Rank>::lay_out_cells() {
   for (std::size_t a = 0; a < Rank; ++a) {
     Axis& axis = axes_[a];
     Board face = faces[a];
-    Board below = axis.below[1] = face;
+    Board below = face;
     axis.below[0] = 0;
-    for (unsigned i = 2; i <= axis.cells; ++i)
-      axis.below[i] = below |= face = shifted(face, axis.stride);
+    axis.below[1] = below;
+    for (unsigned i = 2; i <= axis.cells; ++i) {
+      face = shifted(face, axis.stride);
+      below |= face;
+      axis.below[i] = below;
+    }
     axis.last = face;
     for (unsigned i = 0; i <= axis.cells; ++i) axis.below_by_age[axis.ages[i]] = axis.below[i];
   }
+}
+
+template <std::size_t Rank>
+void Grid<Rank>::find_real_cells() {
+  Board real = ~Board{0};
+  std::size_t varying = 0;
+  for (const Axis& axis : axes_) {
+    if (axis.cells == 1) continue;
+    Board unlike_previous = needed_ ^ shifted(needed_, axis.stride);
+    for (const Source& source : std::span(sources_.data(), source_count_)) {
+      unlike_previous |= source.holds ^ shifted(source.holds, axis.stride);
+    }
+    bool varies = false;
+    for (unsigned i = 1; i < axis.cells; ++i) {
+      const Board slice = axis.below[i + 1] ^ axis.below[i];
+      const bool is_real = (unlike_previous & slice) != 0;
+      varies |= is_real;
+      if (!is_real) real &= ~slice;
+    }
+    varying += varies;
+  }
+  real_cells_ = real;
+  varying_axes_ = varying;
 }
 
 template <std::size_t Rank>
@@ -109,7 +166,9 @@ bool Grid<Rank>::load(std::span<const Piece> pieces, Holders background, const S
   if (pieces.size() > kMaxCells || !find_cuts(pieces)) return false;
   lay_out_cells();
   prices_ = &sources;
-  for (const ReplicaId id : sources.linked()) holds_[id] = 0;
+  const Roster& present = sources.present;
+  holds_.assign(present.size(), 0);
+  grow_to(sources_, present.size());
 
   Board needed = 0;
   for (std::size_t p = 0; p < pieces.size(); ++p) {
@@ -120,14 +179,16 @@ bool Grid<Rank>::load(std::span<const Piece> pieces, Holders background, const S
           axis.below_by_age[axis.ages_of_piece[p][0]] ^ axis.below_by_age[axis.ages_of_piece[p][1]];
     }
     if (piece.needed) needed |= cells;
-    sources.sets.for_each(piece.sources, [&](ReplicaId id) { holds_[id] |= cells; });
+    sources.sets.for_each(piece.sources, [&](ReplicaId id) { holds_[present.place(id)] |= cells; });
   }
   needed_ = needed;
-  sources.sets.for_each(background, [&](ReplicaId id) { holds_[id] |= ~needed; });
+  sources.sets.for_each(background, [&](ReplicaId id) { holds_[present.place(id)] |= ~needed; });
   source_count_ = 0;
   for (const ReplicaId id : sources.linked()) {
-    if ((holds_[id] & needed) != 0) sources_[source_count_++] = {holds_[id], id};
+    const Board holds = holds_[present.place(id)];
+    if ((holds & needed) != 0) sources_[source_count_++] = {holds, id};
   }
+  find_real_cells();
   return true;
 }
 
@@ -146,8 +207,10 @@ auto Grid<Rank>::cells_of(Board box) const -> Cells {
   unsigned first = first_bit(box);
   unsigned last = last_bit(box);
   for (std::size_t a = 0; a + 1 < Rank; ++a) {
-    cells.low[a] = first / axes_[a].stride, first %= axes_[a].stride;
-    cells.high[a] = last / axes_[a].stride + 1, last %= axes_[a].stride;
+    cells.low[a] = first / axes_[a].stride;
+    cells.high[a] = last / axes_[a].stride + 1;
+    first %= axes_[a].stride;
+    last %= axes_[a].stride;
   }
   cells.low.back() = first;
   cells.high.back() = last + 1;
@@ -168,7 +231,7 @@ Sources::Offer Grid<Rank>::cheapest(Board cells, Index elements) const {
   Sources::Offer best;
   for (const Source& source : std::span(sources_.data(), source_count_)) {
     if ((cells & ~source.holds) != 0) continue;
-    const Cost cost = prices_->price(source.id).of(elements * prices_->element_bytes);
+    const Cost cost = prices_->price(source.id).of(elements * prices_->unit_bytes);
     if (cost < best.cost) best = {cost, source.id};
   }
   return best;
@@ -176,15 +239,13 @@ Sources::Offer Grid<Rank>::cheapest(Board cells, Index elements) const {
 
 template <std::size_t Rank>
 template <bool Forward>
-auto Grid<Rank>::grow_one(Board corner, Board room, unsigned& cells) const -> Board {
+auto Grid<Rank>::grow_one(Board corner, Board room) const -> Board {
   Board box = corner;
-  cells = 1;
 #pragma GCC unroll 3
   for (std::size_t step = 0; step < Rank; ++step) {
     const Axis& axis = axes_[Rank - 1 - step];
-    const unsigned face_cells = cells;
     const Board edge = Forward ? axis.last : axis.below[1];
-    for (Board face = box; (face & edge) == 0; box |= face, cells += face_cells) {
+    for (Board face = box; (face & edge) == 0; box |= face) {
       // Only an axis of two cells or more gets here, and its stride is at most half the board.
       face = shifted<Forward>(face, step == 0 ? 1 : axis.stride);
       if ((face & ~room) != 0) break;
@@ -193,20 +254,28 @@ auto Grid<Rank>::grow_one(Board corner, Board room, unsigned& cells) const -> Bo
   return box;
 }
 
+// Counting is slow, and most often one box lies within the other.
+template <std::size_t Rank>
+bool Grid<Rank>::has_more_cells(Board a, Board b) const {
+  if ((a & ~b) == 0 || (b & ~a) == 0) return (a & ~b) != 0;
+  return count_bits(a & real_cells_) > count_bits(b & real_cells_);
+}
+
 // Returns the number of boxes.
 template <std::size_t Rank>
 template <bool Forward>
 std::size_t Grid<Rank>::grow_all(Board left, Source* boxes) const {
   std::size_t count = 0;
-  for (; left != 0; left ^= boxes[count++].holds) {
+  while (left != 0) {
     const Board corner = Forward ? left & (0 - left) : Board{1} << last_bit(left);
-    unsigned most = 0;
+    Source best{0, 0};
     for (const Source& source : std::span(sources_.data(), source_count_)) {
       if ((source.holds & corner) == 0) continue;
-      unsigned cells = 0;
-      const Board box = grow_one<Forward>(corner, source.holds & left, cells);
-      if (cells > most) most = cells, boxes[count] = {box, source.id};
+      const Board box = grow_one<Forward>(corner, source.holds & left);
+      if (has_more_cells(box, best.holds)) best = {box, source.id};
     }
+    boxes[count++] = best;
+    left ^= best.holds;
   }
   return count;
 }
@@ -227,7 +296,9 @@ auto Grid<Rank>::where_fewer(std::span<const Source> first, std::span<const Sour
       const Board from = part;
       int met = 0;
       for (const Source& box : cover) {
-        if ((box.holds & from) != 0) part |= box.holds, ++met;
+        if ((box.holds & from) == 0) continue;
+        part |= box.holds;
+        ++met;
       }
       return met;
     };
@@ -321,7 +392,10 @@ void Grid<Rank>::decide(const Cells& cells, const Tariff& tariff) {
         if (lower == 0 || upper == 0 || lower + upper < best.cost) {
           best = {lower + upper, 0, static_cast<std::uint8_t>(a), static_cast<std::uint8_t>(cut)};
         }
-        if (lower == 0 || upper == 0) return void(best_[here] = best);
+        if (lower == 0 || upper == 0) {
+          best_[here] = best;
+          return;
+        }
       }
     }
   }
@@ -352,7 +426,8 @@ void Grid<Rank>::collect(const Cells& cells, ReplicaId to, std::vector<Move>& ou
   if (best.cut == 0) return out.push_back({box_of(cells), best.source, to});
   Cells lower = cells;
   Cells upper = cells;
-  lower.high[best.axis] = upper.low[best.axis] = best.cut;
+  lower.high[best.axis] = best.cut;
+  upper.low[best.axis] = best.cut;
   collect(lower, to, out);
   collect(upper, to, out);
 }
@@ -375,5 +450,6 @@ void Grid<Rank>::search(const Tariff& tariff, ReplicaId to, std::vector<Move>& o
 
 template class Grid<2>;
 template class Grid<3>;
+template class Grid<kMaxRank>;
 
 }  // namespace copyplan::detail

@@ -11,12 +11,17 @@
 namespace copyplan::detail {
 
 /// A small box problem on the grid that its pieces' faces cut. A set of cells is one integer, a
-/// board, so asking whether a source holds a box takes one instruction or two.
+/// board, so asking whether a source holds a box takes one instruction or two. A problem may have
+/// fewer axes than `Rank`.
 template <std::size_t Rank>
 class Grid {
  public:
   /// False if the grid has too many cells. Sources in `background` hold all that is not needed.
   bool load(std::span<const Piece> pieces, Holders background, const Sources& sources);
+
+  /// The axes along which anything changes. Faces where nothing does are left over from the way
+  /// that the directory is cut, and have no effect on `grow`.
+  [[nodiscard]] std::size_t varying_axes() const { return varying_axes_; }
 
   /// Covers exactly the needed cells, by growing each box as far as a source allows: from the first
   /// cell that is left or, where that takes fewer boxes, from the last. Appends the copies.
@@ -60,14 +65,17 @@ class Grid {
     std::uint8_t cut;  // Zero for one copy.
   };
 
+  static void lay_out_absent_axis(Axis& axis, std::size_t pieces);
   bool find_cuts(std::span<const Piece> pieces);
   void lay_out_cells();
+  void find_real_cells();
 
   template <bool Forward>
   std::size_t grow_all(Board left, Source* boxes) const;
+  [[nodiscard]] bool has_more_cells(Board a, Board b) const;
   static Board where_fewer(std::span<const Source> first, std::span<const Source> second);
   template <bool Forward>
-  Board grow_one(Board corner, Board room, unsigned& cells) const;
+  Board grow_one(Board corner, Board room) const;
   [[nodiscard]] Board board_of(const Cells& cells) const;
   [[nodiscard]] Cells cells_of(Board box) const;
   [[nodiscard]] Box box_of(const Cells& cells) const;
@@ -82,8 +90,10 @@ class Grid {
   const Sources* prices_ = nullptr;
   std::array<Axis, Rank> axes_;
   Board needed_ = 0;
-  std::array<Board, kMaxReplicas> holds_;
-  std::array<Source, kMaxReplicas> sources_;  // Those that hold a needed cell.
+  Board real_cells_ = 0;  // One for each cell of the grid that has no needless cuts.
+  std::size_t varying_axes_ = 0;
+  std::vector<Board> holds_;     // By place among the replicas present.
+  std::vector<Source> sources_;  // Those that hold a needed cell.
   std::size_t source_count_ = 0;
   std::array<std::size_t, Rank> place_strides_;
   std::vector<Best> best_;
@@ -91,5 +101,6 @@ class Grid {
 
 extern template class Grid<2>;
 extern template class Grid<3>;
+extern template class Grid<kMaxRank>;
 
 }  // namespace copyplan::detail

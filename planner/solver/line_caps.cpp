@@ -32,7 +32,7 @@ CappedLine::Score CappedLine::score(const Stretch& stretch, Goal goal) const {
   const Scorer scorer(goal);
   const Price& price = sources_->price(stretch.source);
   return scorer.copy_penalty + Scorer::opening(price) +
-         scorer.moving(price, (stretch.end - stretch.begin) * sources_->element_bytes);
+         scorer.moving(price, (stretch.end - stretch.begin) * sources_->unit_bytes);
 }
 
 CappedLine::Score CappedLine::score(const Stretches& stretches, Goal goal) const {
@@ -92,7 +92,10 @@ void CappedLine::splice(Goal goal, Count what, std::size_t cap) {
     const bool touches = what == Count::ranges && over_[i - 1].end == rest.begin;
     const Score total = head + tail - score(best_[j], goal) + score(rest, goal);
     if (head_count + tail_count - starts(best_, j) + !touches <= cap && total < least) {
-      least = total, cut_over = i, cut_best = j, seam = rest;
+      least = total;
+      cut_over = i;
+      cut_best = j;
+      seam = rest;
     }
   }
   over_.resize(cut_over);

@@ -116,33 +116,30 @@ class LinePath {
     ReplicaId source;
     bool continues;
   };
-  struct Lane {
-    std::uint32_t index;
-    std::size_t next_segment;  // The one after the latest that the source held.
-  };
   static constexpr Path kNoPath{Scorer::kNever, kNone};
 
   static Path better(const Path& a, const Path& b) { return b.score < a.score ? b : a; }
 
   void start(const Sources& sources, std::size_t segments, std::size_t layers) {
-    std::uint32_t lanes = 0;
-    for (const ReplicaId id : sources.linked()) lanes_[id] = {lanes++, 0};
-    if (open_.size() < lanes * layers) open_.resize(lanes * layers);
-    if (copies_.size() < segments * layers) copies_.resize(segments * layers);
+    const std::size_t lanes = sources.present.size();
+    next_segments_.assign(lanes, 0);
+    grow_to(offers_, lanes);
+    grow_to(open_, lanes * layers);
+    grow_to(copies_, segments * layers);
     ends_.assign(layers, {{Score{}, kNone}, kNoPath});
   }
 
   void list_offers(const Segment& segment, std::size_t i, bool joined, const Sources& sources,
                    const Scorer& scorer, std::size_t layers) {
-    const Index bytes = (segment.end - segment.begin) * sources.element_bytes;
+    const Index bytes = (segment.end - segment.begin) * sources.unit_bytes;
     offer_count_ = 0;
     sources.sets.for_each(segment.sources, [&](ReplicaId id) {
       const Price& price = sources.price(id);
       if (!price.exists()) return;
-      Lane& lane = lanes_[id];
+      const std::size_t lane = sources.present.place(id);
       offers_[offer_count_++] = {scorer.opening(price), scorer.moving(price, bytes),
-                                 &open_[lane.index * layers], id, joined && lane.next_segment == i};
-      lane.next_segment = i + 1;
+                                 &open_[lane * layers], id, joined && next_segments_[lane] == i};
+      next_segments_[lane] = i + 1;
     });
   }
 
@@ -166,8 +163,9 @@ class LinePath {
   std::vector<End> ends_;
   std::vector<Open> open_;
   std::vector<Link> copies_;
-  std::array<Lane, kMaxReplicas> lanes_;
-  std::array<Offer, kMaxReplicas> offers_;
+  std::vector<std::size_t>
+      next_segments_;  // For each source, the one after the latest that it held.
+  std::vector<Offer> offers_;
   std::size_t offer_count_ = 0;
 };
 

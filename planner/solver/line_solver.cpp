@@ -3,6 +3,29 @@
 namespace copyplan::detail {
 namespace {
 
+// `a` if the flag is 1 and `b` if it is 0, without a branch, which could not be predicted here.
+std::uint64_t select(std::uint64_t flag, std::uint64_t a, std::uint64_t b) {
+  return b ^ ((a ^ b) & (0 - flag));
+}
+
+// With one source and no bridging there is nothing to choose: the copies are the segments, joined
+// where they touch.
+std::span<const Stretch> join_segments(std::span<const Segment> segments, ReplicaId source,
+                                       std::vector<Stretch>& room) {
+  grow_to(room, segments.size());
+  Stretch* last = room.data();
+  Range open{segments.front().begin, segments.front().begin};
+  for (const Segment& segment : segments) {
+    if (segment.begin != open.end) {
+      *last++ = {open.begin, open.end, source};
+      open.begin = segment.begin;
+    }
+    open.end = segment.end;
+  }
+  *last = {open.begin, open.end, source};
+  return {room.data(), last + 1};
+}
+
 // The same shortest path as `LinePath`, for the usual plan: no bridging, a few sources, and copies
 // under a quarter of a millisecond each. Every source has a lane, and all lanes are stepped at
 // every segment in 64-bit arithmetic, so that no branch depends on who holds what.
@@ -16,11 +39,11 @@ class Lanes {
     for (std::size_t lane = 0; lane < Count; ++lane) {
       const ReplicaId id = linked[std::min(lane, linked.size() - 1)];
       const Price& price = sources.price(id);
-      largest |= price.latency | price.moving(length_bits * sources.element_bytes);
+      largest |= price.latency | price.moving(length_bits * sources.unit_bytes);
       ids_[lane] = id;
       if constexpr (!Wide) bits_[lane] = Holders{1} << id;
       latency_[lane] = static_cast<std::uint64_t>(price.latency) << kLaneBits | lane;
-      per_element_[lane] = price.per_byte * sources.element_bytes << kLaneBits;
+      per_element_[lane] = price.per_byte * sources.unit_bytes << kLaneBits;
     }
     return largest >> (kFarBits - kLaneBits - 1) == 0;
   }
@@ -58,8 +81,8 @@ class Lanes {
     Index end = 0;
     for (const Segment* segment = segments.data() + segments.size();
          segment-- != segments.data();) {
-      lane = segment->best_lane ^ ((segment->best_lane ^ lane) & (0 - going_on));
-      end = segment->end ^ ((segment->end ^ end) & (0 - going_on));
+      lane = select(going_on, lane, segment->best_lane);
+      end = select(going_on, end, segment->end);
       out[-1] = {segment->begin, end, ids_[lane]};
       going_on = segment->open_lanes >> lane & 1U;
       out -= 1 - going_on;
@@ -86,7 +109,7 @@ std::span<const Stretch> solve_in_lanes(Survey& survey, const Sources& sources,
   Lanes<Count, Wide> lanes;
   if (!lanes.load(sources, survey.length_bits)) return {};
   const std::span<Segment> segments = survey.segments();
-  if (room.size() < segments.size()) room.resize(segments.size());
+  grow_to(room, segments.size());
   Stretch* const end = room.data() + segments.size();
   return {lanes.solve(segments, sources.sets, end), end};
 }
@@ -97,6 +120,8 @@ std::span<const Stretch> LineSolver::solve(Survey& survey, const Sources& source
                                            const Tariff& tariff) {
   const std::size_t count = sources.linked().size();
   const bool is_wide = sources.sets.is_wide();
+  if (!tariff.bridging && count == 1)
+    return join_segments(survey.segments(), sources.linked()[0], stretches_);
   if (!tariff.bridging && count <= (is_wide ? 3 : 8)) {
     const auto found = is_wide      ? solve_in_lanes<3, true>(survey, sources, stretches_)
                        : count <= 3 ? solve_in_lanes<3, false>(survey, sources, stretches_)

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "solver/cost.hpp"
+#include "state/roster.hpp"
 #include "state/state.hpp"
 
 namespace copyplan::detail {
@@ -32,19 +33,21 @@ inline Cost cost_of(const State& state, const Move& move) {
 /// The replicas that could feed one destination, with their prices.
 class Sources {
  public:
-  explicit Sources(HolderSets& holder_sets) : sets(holder_sets) {}
+  Sources(HolderSets& holder_sets, const Roster& replicas) : sets(holder_sets), present(replicas) {}
 
-  /// Prices the links from `present` to `to`. Sets given to the other calls lie within `present`.
-  void load(const State& state, Holders present, ReplicaId to) {
-    element_bytes = state.shape.element_bytes();
+  /// Prices the links from those present to `to`. Sets given to the other calls have no others.
+  void load(const State& state, ReplicaId to) {
+    grow_to(prices_, present.size());
+    grow_to(linked_, present.size());
     // In locals: reading back what was just stored would stall on the stores.
     std::size_t count = 0;
     bool all_linked = true;
     bool is_uniform = true;
     Price previous;
-    sets.for_each(present, [&](ReplicaId id) {
+    Price* next_price = prices_.data();
+    for (const ReplicaId id : present.ids()) {
       const Price price = price_of(state, id, to);
-      prices_[id] = price;
+      *next_price++ = price;
       if (price.exists()) {
         is_uniform &= count == 0 || price == previous;
         previous = price;
@@ -52,17 +55,20 @@ class Sources {
       } else {
         all_linked &= id == to;
       }
-    });
-    linked_count_ = count, all_linked_ = all_linked, is_uniform_ = is_uniform;
+    }
+    linked_count_ = count;
+    all_linked_ = all_linked;
+    is_uniform_ = is_uniform;
   }
 
   /// Adds to what each byte from a source costs, within the bound that `Cost` relies on.
   void surcharge(ReplicaId id, Cost per_byte) {
     is_uniform_ = false;
-    prices_[id].per_byte += static_cast<std::uint64_t>(std::min(per_byte, Cost{1} << 58));
+    prices_[present.place(id)].per_byte +=
+        static_cast<std::uint64_t>(std::min(per_byte, Cost{1} << 58));
   }
 
-  [[nodiscard]] const Price& price(ReplicaId id) const { return prices_[id]; }
+  [[nodiscard]] const Price& price(ReplicaId id) const { return prices_[present.place(id)]; }
   [[nodiscard]] std::span<const ReplicaId> linked() const {
     return {linked_.data(), linked_count_};
   }
@@ -73,10 +79,10 @@ class Sources {
 
   /// No source has a lower latency, and none a lower cost per byte.
   [[nodiscard]] Price floor() const {
-    Price least = prices_[linked_[0]];
+    Price least = price(linked_[0]);
     for (const ReplicaId id : linked()) {
-      least.latency = std::min(least.latency, prices_[id].latency);
-      least.per_byte = std::min(least.per_byte, prices_[id].per_byte);
+      least.latency = std::min(least.latency, price(id).latency);
+      least.per_byte = std::min(least.per_byte, price(id).per_byte);
     }
     return least;
   }
@@ -86,21 +92,23 @@ class Sources {
     ReplicaId source = 0;
   };
   /// The cheapest single copy from one of `holders`. It costs `kNever` if none is linked.
-  [[nodiscard]] Offer cheapest(Holders holders, Index elements) const {
+  [[nodiscard]] Offer cheapest(Holders holders, Index units) const {
     Offer best;
     sets.for_each(holders, [&](ReplicaId id) {
-      const Cost cost = prices_[id].of(elements * element_bytes);
+      const Cost cost = price(id).of(units * unit_bytes);
       if (cost < best.cost) best = {cost, id};
     });
     return best;
   }
 
   HolderSets& sets;
-  Index element_bytes = 1;
+  const Roster& present;
+  /// The bytes that the solver's unit stands for: an element or, in a line, the slab at one index.
+  Index unit_bytes = 1;
 
  private:
-  std::array<Price, kMaxReplicas> prices_;
-  std::array<ReplicaId, kMaxReplicas> linked_{};
+  std::vector<Price> prices_;  // By place among those present.
+  std::vector<ReplicaId> linked_;
   std::size_t linked_count_ = 0;
   bool all_linked_ = true;
   bool is_uniform_ = true;

@@ -6,22 +6,72 @@ namespace copyplan::detail {
 
 void Survey::take(const State& state, const Task& task, bool bridging) {
   segment_count_ = 0;
-  pieces_.clear();
-  present = fresh = length_bits = 0;
+  mender_.start(pieces_);
+  present.clear(state.slots.size());
+  narrow_present_ = 0;
+  latest_sources_ = 0;
+  fresh = 0;
+  length_bits = 0;
   any_needed = false;
   unheld.reset();
   if (task.wanted.empty()) return;
 
+  const std::size_t rank = state.shape.rank();
   const bool allows_more = task.overfetch || !task.also_allowed.empty() || !task.keep.empty();
-  if (!task.pins.empty() || (bridging && allows_more)) {
+  const bool needs_overlay = !task.pins.empty() || (bridging && allows_more);
+  const std::size_t axis = state.holders.line_axis();
+  is_line_ = false;
+  if (rank == 1 || (state.holders.line() != nullptr && !needs_overlay && task.gained == nullptr &&
+                    are_in_line(task.wanted, axis))) {
+    start_line(task.wanted.axes(0), rank, axis);
+  }
+
+  if (needs_overlay) {
     take_overlay(state, task, bridging);
   } else if (bridging || task.gained != nullptr || sets_.is_wide()) {
-    for (const Box& box : task.wanted) take_zone(state, task, box, kWanted | bridging * kAllowed);
-  } else if (state.shape.rank() == 1) {
+    const Role role = bridging ? kWanted | kAllowed : kWanted;
+    for (const Box& box : task.wanted) take_zone(state, task, box, role);
+  } else if (is_line_) {
     take_missing_segments(state, task);
   } else {
     take_missing_pieces(state, task);
   }
+
+  if (sets_.is_wide()) {
+    present.insert(task.to);
+    present.sort();
+  } else {
+    sets_.for_each(narrow_present_ | sets_.only(task.to),
+                   [&](ReplicaId id) { present.append(id); });
+  }
+}
+
+void Survey::start_line(const Range* frame, std::size_t rank, std::size_t axis) {
+  is_line_ = true;
+  axis_ = axis;
+  if (frame_.has(rank)) frame_ = {};
+  Index slab_size = 1;
+  for (std::size_t i = 0; i < rank; ++i) {
+    frame_[i] = frame[i];
+    if (i != axis) slab_size *= frame[i].size();
+  }
+  slab_size_ = slab_size;
+}
+
+void Survey::simplify() {
+  if (is_line_) return;
+  mender_.simplify(pieces_);
+  const Box& first = pieces_.front().box;
+  const std::size_t rank = first.rank();
+  const std::size_t axis =
+      pieces_.size() == 1 ? 0 : first_difference(&first[0], &pieces_[1].box[0], rank);
+  const auto is_in_line = [&](const Piece& piece) {
+    return same_across(&first[0], &piece.box[0], rank, axis);
+  };
+  if (!std::ranges::all_of(pieces_, is_in_line)) return;
+  start_line(&first[0], rank, axis);
+  for (const Piece& piece : pieces_) add_segment(piece.box[axis], piece.sources, piece.needed);
+  pieces_.clear();
 }
 
 Segment* Survey::room_for(std::size_t count) {
@@ -31,12 +81,14 @@ Segment* Survey::room_for(std::size_t count) {
   return segments_.data() + segment_count_;
 }
 
-// The default case in 1D. Every run is written out, and only the needed ones are counted.
+// The usual case in a line. Every run is written out and only the needed ones are counted, so that
+// no branch depends on who holds what.
 void Survey::take_missing_segments(const State& state, const Task& task) {
   const Holders self = sets_.only(task.to);
   bool any_unheld = false;
-  for (const Box& box : task.wanted) {
-    state.holders.visit_leaves(box[0], [&](const Run<Holders>* run, Range part) {
+  for (std::size_t i = 0; i < task.wanted.size(); ++i) {
+    const Range range = task.wanted.axes(i)[axis_];
+    state.holders.line()->visit_leaves(range, [&](const Run<Holders>* run, Range part) {
       Segment* out = room_for(Node::kMaxSize);
       Holders sources = 0;
       Holders least = ~Holders{0};
@@ -53,12 +105,12 @@ void Survey::take_missing_segments(const State& state, const Task& task) {
         lengths |= end - begin;
       }
       segment_count_ = static_cast<std::size_t>(out - segments_.data());
-      present |= sources;
+      narrow_present_ |= sources;
       length_bits |= lengths;
       any_unheld |= least == 0;
     });
     if (any_unheld && !unheld) [[unlikely]] {
-      state.holders.visit(box, [&](const Box& cell, Holders held) {
+      state.holders.visit(task.wanted[i], [&](const Box& cell, Holders held) {
         if (held == 0 && !unheld) unheld = cell;
       });
     }
@@ -66,16 +118,15 @@ void Survey::take_missing_segments(const State& state, const Task& task) {
   any_needed = segment_count_ > 0;
 }
 
-// The default case in 2D and 3D.
+// The usual case for boxes.
 void Survey::take_missing_pieces(const State& state, const Task& task) {
   const Holders self = sets_.only(task.to);
   for (const Box& box : task.wanted) {
     state.holders.visit(box, [&](const Box& cell, Holders held) {
       if ((held & self) != 0) return;
       if (held != 0) {
-        Piece& piece = pieces_.emplace_back();  // In place: a copy would stall on these stores.
-        piece.box = cell, piece.sources = held, piece.needed = true;
-        present |= held;
+        mender_.add(pieces_, cell, held, true);
+        narrow_present_ |= held;
       } else if (!unheld) {
         unheld = cell;
       }
@@ -84,31 +135,42 @@ void Survey::take_missing_pieces(const State& state, const Task& task) {
   any_needed = !pieces_.empty();
 }
 
+// Lays the task's lists over each other, and takes each zone where they agree.
 void Survey::take_overlay(const State& state, const Task& task, bool bridging) {
-  Box bounds = task.wanted.front();
-  for (const Box& box : task.wanted) bounds = hull(bounds, box);
-  RunMap roles(state.shape.rank(), memory_);
-  const auto mark = [&](const Box& box, RunMap::Value role) {
-    if (overlaps(box, bounds)) roles.update(intersection(box, bounds), ~RunMap::Value{0}, role);
+  const Box bounds = task.wanted.bounds();
+  CellMap roles(bounds, memory_);
+  std::pmr::vector<Range> clipped(memory_);
+  const auto mark = [&](BoxSpan boxes, Role role) {
+    clipped.clear();
+    for (const Box& box : boxes) {
+      if (!overlaps(box, bounds)) continue;
+      const Box part = intersection(box, bounds);
+      clipped.insert(clipped.end(), &part[0], &part[0] + boxes.rank());
+    }
+    roles.update({clipped.data(), clipped.size() / boxes.rank(), boxes.rank()},
+                 Edit::set_bits(role));
   };
   if (bridging) {
-    if (task.overfetch) mark(bounds, kAllowed);
-    for (const Box& box : task.also_allowed) mark(box, kAllowed);
-    for (const Box& box : task.keep) mark(box, kKept);
+    if (task.overfetch) roles.update(bounds, Edit::set_bits(kAllowed));
+    mark(task.also_allowed, kAllowed);
+    mark(task.keep, kKept);
   }
-  for (const Box& box : task.wanted) mark(box, kWanted | bridging * kAllowed);
-  for (const Pin& pin : task.pins) mark(pin.box, (pin.source + RunMap::Value{1}) << kPinShift);
-  roles.visit(bounds, [&](const Box& zone, RunMap::Value role) {
+  roles.update(task.wanted, Edit::set_bits(bridging ? kWanted | kAllowed : kWanted));
+  for (const Pin& pin : task.pins) {
+    roles.update(pin.box, Edit::set_bits((pin.source + Role{1}) << kPinShift));
+  }
+  roles.visit(bounds, [&](const Box& zone, Role role) {
     if ((role & (kWanted | kAllowed)) != 0) take_zone(state, task, zone, role);
   });
 }
 
-void Survey::take_zone(const State& state, const Task& task, const Box& zone, RunMap::Value role) {
+void Survey::take_zone(const State& state, const Task& task, const Box& zone, Role role) {
   const auto take_part = [&](const Box& part, Holders gained) {
     state.holders.visit(part, [&](const Box& cell, Holders held) {
       const bool has_it = sets_.contains(held, task.to);
       const bool needed = !has_it && (role & kWanted) != 0;
-      if (!needed && ((role & kAllowed) == 0 || (has_it && (role & kKept) != 0))) return;
+      const bool may_bridge = (role & kAllowed) != 0 && !(has_it && (role & kKept) != 0);
+      if (!needed && !may_bridge) return;
       if (held == 0) {
         if (needed && !unheld) unheld = cell;
         return;
@@ -118,22 +180,37 @@ void Survey::take_zone(const State& state, const Task& task, const Box& zone, Ru
       if (needed) fresh = sets_.united(fresh, gained);
     });
   };
-  task.gained != nullptr ? task.gained->visit(zone, take_part) : take_part(zone, 0);
+  if (task.gained != nullptr) {
+    task.gained->visit(zone, take_part);
+  } else {
+    take_part(zone, 0);
+  }
 }
 
 void Survey::add(const Box& cell, Holders sources, bool needed) {
-  present = sets_.united(present, sources);
-  any_needed |= needed;
-  if (cell[1] != Box::kNoAxis) return pieces_.push_back({cell, sources, needed});
-  Segment* next = room_for(1);
-  if (segment_count_ > 0 && next[-1].end == cell[0].begin && next[-1].sources == sources &&
-      next[-1].needed == needed) {
-    (--next)->end = cell[0].end;
-  } else {
-    *next = {cell[0].begin, cell[0].end, sources, needed, 0, 0};
-    ++segment_count_;
+  if (!sets_.is_wide()) {
+    narrow_present_ |= sources;
+  } else if (std::exchange(latest_sources_, sources) != sources) {
+    sets_.for_each(sources, [&](ReplicaId id) { present.insert(id); });
   }
-  length_bits |= next->end - next->begin;
+  any_needed |= needed;
+  if (is_line_) {
+    add_segment(cell[axis_], sources, needed);
+  } else {
+    mender_.add(pieces_, cell, sources, needed);
+  }
+}
+
+void Survey::add_segment(Range range, Holders sources, bool needed) {
+  Segment* last = room_for(1) - (segment_count_ > 0 ? 1 : 0);
+  if (segment_count_ > 0 && last->end == range.begin && last->sources == sources &&
+      last->needed == needed) {
+    last->end = range.end;
+  } else {
+    last = &segments_[segment_count_++];
+    *last = {range.begin, range.end, sources, needed, 0, 0};
+  }
+  length_bits |= last->end - last->begin;
 }
 
 }  // namespace copyplan::detail

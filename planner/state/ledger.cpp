@@ -1,102 +1,117 @@
 #include "state/ledger.hpp"
 
-#include <ranges>
-
-#include "state/disjoint.hpp"
+#include <algorithm>
+#include <tuple>
 
 namespace copyplan::detail {
 
-Holders Ledger::changed(Holders set, const Change& change) {
-  switch (change.kind) {
-    case Change::gain: return state_.sets.with(set, change.replica);
-    case Change::lose: return state_.sets.without(set, change.replica);
-    case Change::own: return state_.sets.only(change.replica);
-    default: return change.holders;
+Edit Ledger::edit_for(Operation op, ReplicaId replica) {
+  switch (op) {
+    case Operation::read: return Edit::gain(state_.sets, replica);
+    case Operation::write:
+    case Operation::overwrite: return Edit::assign(state_.sets.only(replica));
+    default: return Edit::lose(state_.sets, replica);
   }
 }
 
-void Ledger::apply(std::span<const Change> changes) {
-  RunMap& map = state_.holders;
-  const bool is_wide = state_.sets.is_wide();
-  if (changes.size() == 1 && changes[0].kind != Change::restore) {
-    return apply(changes[0].box, changes[0].kind, changes[0].replica);
+void Ledger::change(Operation op, ReplicaId replica, BoxSpan ranges) {
+  if (state_.sets.is_wide()) free_unused_sets();
+  const auto update = [&] { state_.holders.update(ranges, edit_for(op, replica)); };
+  if (journal_.empty()) {  // There is no schedule that could be retracted.
+    update();
+  } else {
+    journal_.note({.op = op, .replica = replica}, ranges, [](const auto& /*see*/) {}, update);
   }
-  if (is_wide) free_unused_sets();
+  if (op != Operation::read) ++state_.epoch;
+}
 
-  // Once all boxes are cut no run moves, and only making a wide set can still fail.
-  std::vector<std::pair<Holders*, Holders>> before;
-  const auto tidy = [&] {
-    for (const Change& change : changes) map.tidy(change.box);
+// One change for each destination, with its boxes in order.
+void Ledger::list_gains(const Schedule& schedule, BoxList& room,
+                        std::vector<CellMap::Change>& out) {
+  const ReplicaId first_to = schedule.group(0).to;
+  const auto has_first_to = [&](const CopyGroup& group) { return group.to == first_to; };
+  if (std::ranges::all_of(schedule.groups(), has_first_to)) {
+    return out.push_back({schedule.boxes(), edit_for(Operation::read, first_to)});
+  }
+
+  struct Gain {
+    ReplicaId to;
+    const Range* box;
   };
-  try {
-    for (const Change& change : changes) map.cut(change.box);
-    for (const Change& change : changes) {
-      map.edit(change.box, [&](Holders& set) {
-        if (is_wide) before.emplace_back(&set, set);
-        set = changed(set, change);
+  const std::size_t rank = state_.shape.rank();
+  const std::size_t axis = state_.holders.line_axis();
+  std::vector<Gain> gains;
+  gains.reserve(schedule.size());
+  for (const CopyGroup& group : schedule.groups()) {
+    for (std::size_t i = 0; i < group.boxes.size(); ++i)
+      gains.push_back({group.to, group.boxes.axes(i)});
+  }
+  std::ranges::sort(gains, {}, [&](const Gain& gain) {
+    return std::tuple(gain.to, gain.box[axis].begin, gain.box);
+  });
+  room.axes.reserve(gains.size() * rank);
+  for (auto gain = gains.begin(); gain != gains.end();) {
+    const ReplicaId to = gain->to;
+    const std::size_t first = room.size();
+    for (; gain != gains.end() && gain->to == to; ++gain) room.append({gain->box, 1, rank});
+    out.push_back({room.span().subspan(first, room.size() - first), edit_for(Operation::read, to)});
+  }
+}
+
+void Ledger::apply(const Schedule& schedule) {
+  const auto& effect = ScheduleAccess::effect(schedule);
+  const BoxSpan ranges = ScheduleAccess::ranges(schedule);
+  if (effect.fills_ranges || schedule.empty()) {
+    return state_.holders.update(ranges, edit_for(effect.op, effect.replica));
+  }
+  BoxList room(state_.shape.rank());
+  std::vector<CellMap::Change> changes;
+  list_gains(schedule, room, changes);
+  if (effect.op != Operation::read)
+    changes.push_back({ranges, edit_for(effect.op, effect.replica)});
+  state_.holders.update(changes);
+}
+
+void Ledger::commit(const Schedule& schedule) {
+  const auto& effect = ScheduleAccess::effect(schedule);
+  const bool is_read = effect.op == Operation::read;
+  if (is_read && schedule.empty()) return;
+  if (state_.sets.is_wide()) free_unused_sets();
+
+  // A read takes nothing from anyone, and leaves nothing that an earlier retraction must spare.
+  const BoxSpan ranges = is_read ? BoxSpan() : ScheduleAccess::ranges(schedule);
+  const bool gives_up = effect.op == Operation::evict || effect.op == Operation::discard;
+  const auto list_held = [&](const auto& see) {
+    for (const Box& box : ranges) {
+      state_.holders.visit(box, [&](const Box& cell, Holders set) {
+        if (!gives_up) return state_.sets.for_each(set, [&](ReplicaId id) { see(id, cell); });
+        if (state_.sets.contains(set, effect.replica)) see(effect.replica, cell);
       });
     }
-  } catch (...) {
-    for (const auto& [set, old] : std::views::reverse(before)) *set = old;
-    tidy();
-    throw;
-  }
-  tidy();
-}
-
-void Ledger::apply_each(auto boxes, Change::Kind kind, ReplicaId replica) {
-  std::vector<Change> changes;
-  changes.reserve(boxes.size());
-  for (const auto& box : boxes) changes.push_back({box, kind, replica});
-  if (!changes.empty()) apply(changes);
-}
-
-void Ledger::apply(std::span<const Range> line, Change::Kind kind, ReplicaId replica) {
-  const bool is_bitwise = kind == Change::own || !state_.sets.is_wide();
-  if (!is_bitwise || !state_.holders.prefers_rebuilding(line.size())) {
-    return apply_each(line, kind, replica);
-  }
-  const Holders bit = state_.sets.only(replica);
-  state_.holders.rebuild(line, kind == Change::own ? 0 : ~bit, kind == Change::lose ? 0 : bit);
-}
-
-void Ledger::apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
-  state_.holders.prefers_rebuilding(boxes.size())
-      ? apply(first_axes(boxes, std::pmr::new_delete_resource()), kind, replica)
-      : apply_each(boxes, kind, replica);
-}
-
-void Ledger::apply_wide(const Change& change) {
-  free_unused_sets();
-  change_wide_sets(state_.holders, change.box, [&](Holders set) { return changed(set, change); });
+  };
+  journal_.note({.serial = effect.serial, .op = effect.op, .replica = effect.replica}, ranges,
+                list_held, [&] { apply(schedule); });
+  if (!is_read) ++state_.epoch;
 }
 
 void Ledger::widen() {
-  RunMap wide(state_.shape.rank(), std::pmr::new_delete_resource());
-  std::vector<Change> wide_undo = undo;
-  for (Change& change : wide_undo) change.holders = state_.sets.widened({change.holders});
-  if (!state_.shape.whole().empty()) {
-    state_.holders.visit(state_.shape.whole(), [&](const Box& cell, Holders set) {
-      wide.assign(cell, state_.sets.widened({set}));
-    });
-  }
+  CellMap wide(state_.shape.whole(), std::pmr::new_delete_resource());
+  wide.assign(state_.holders, [&](Holders narrow) { return state_.sets.widened(narrow); });
   state_.holders = std::move(wide);
-  undo = std::move(wide_undo);
   state_.sets.set_wide(true);
 }
 
 void Ledger::free_unused_sets() {
-  if (state_.sets.size() <= sets_before_freeing_) return;
+  if (state_.sets.stored_chunks() <= chunks_before_freeing_) return;
   std::unordered_set<Holders> used;
-  std::size_t runs = 0;
+  std::size_t cells = 0;
   state_.holders.visit(state_.shape.whole(), [&](const Box& /*cell*/, Holders set) {
-    used.insert(set);
-    ++runs;
+    if (!HolderSets::is_packed(set)) used.insert(set);
+    ++cells;
   });
-  for (const Change& change : undo) used.insert(change.holders);
   state_.sets.keep_only(used);
-  // The next sweep waits until enough new sets have been made to pay for it.
-  sets_before_freeing_ = 2 * state_.sets.size() + runs / 8 + HolderSets::kNarrowLimit;
+  // The next sweep waits until enough new sets have been stored to pay for it.
+  chunks_before_freeing_ = 2 * state_.sets.stored_chunks() + cells + HolderSets::kNarrowLimit;
 }
 
 }  // namespace copyplan::detail

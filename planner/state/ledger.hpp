@@ -1,59 +1,34 @@
 #pragma once
 
-#include <span>
-#include <vector>
-
-#include "state/state.hpp"
+#include "state/journal.hpp"
 
 namespace copyplan::detail {
 
-/// One change to who holds a box.
-struct Change {
-  enum Kind : std::uint8_t {
-    gain,     ///< The replica joins the holders.
-    lose,     ///< It leaves them.
-    own,      ///< It becomes the only holder.
-    restore,  ///< The holders become `holders`.
-  };
-
-  Box box;
-  Kind kind;
-  ReplicaId replica = 0;
-  Holders holders = 0;
-};
-
-/// Changes a state's holders: all of a list of changes or, when memory runs out, none.
+/// Makes every change to a directory's holders: all of it or, if it throws, none.
 class Ledger {
  public:
-  explicit Ledger(State& state) : state_(state) {}
+  explicit Ledger(State& state) : state_(state), journal_(state.shape.rank()) {}
 
-  void apply(const Box& box, Change::Kind kind, ReplicaId replica) {
-    if (state_.sets.is_wide() && kind != Change::own) return apply_wide({box, kind, replica});
-    const Holders bit = state_.sets.only(replica);
-    state_.holders.update(box, kind == Change::own ? 0 : ~bit, kind == Change::lose ? 0 : bit);
-  }
-  /// The boxes are disjoint and, in one dimension, ascending.
-  void apply(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica) {
-    boxes.size() == 1 ? apply(boxes[0], kind, replica) : apply_many(boxes, kind, replica);
-  }
-  void apply(std::span<const Range> line, Change::Kind kind, ReplicaId replica);
-  void apply(std::span<const Change> changes);
+  /// Gives the ranges to a replica with `read`, to it alone with `overwrite`, and takes them from
+  /// it with `discard`.
+  void change(Operation op, ReplicaId replica, BoxSpan ranges);
+  /// The schedule is this directory's, and is not stale.
+  void commit(const Schedule& schedule);
+  /// The schedule is this directory's.
+  void retract(const Schedule& schedule);
 
   /// Makes room for more than 64 replicas.
   void widen();
 
-  /// The changes that would undo the latest write or evict. Their holders are kept alive.
-  std::vector<Change> undo;
-
  private:
-  void apply_many(std::span<const Box> boxes, Change::Kind kind, ReplicaId replica);
-  void apply_each(auto boxes, Change::Kind kind, ReplicaId replica);
-  void apply_wide(const Change& change);
-  Holders changed(Holders set, const Change& change);
+  Edit edit_for(Operation op, ReplicaId replica);
+  void apply(const Schedule& schedule);
+  void list_gains(const Schedule& schedule, BoxList& room, std::vector<CellMap::Change>& out);
   void free_unused_sets();
 
   State& state_;
-  std::size_t sets_before_freeing_ = 0;
+  Journal journal_;
+  std::size_t chunks_before_freeing_ = 0;
 };
 
 }  // namespace copyplan::detail

@@ -8,7 +8,7 @@
 
 namespace copyplan::detail {
 
-/// Scratch memory that keeps every freed block for reuse, so a warm planner allocates nothing. The
+/// Scratch memory that keeps freed blocks for reuse, so a warm planner allocates nothing. The
 /// standard pool would hand large blocks back, and costs more to make than a small plan takes.
 class Recycler final : public std::pmr::memory_resource {
  public:
@@ -31,12 +31,17 @@ class Recycler final : public std::pmr::memory_resource {
     return static_cast<std::size_t>(std::bit_width((bytes - 1) | 15));
   }
 
+  // A planner that has met one huge problem must not keep its memory for good.
+  static constexpr std::size_t kLargestKept = std::size_t{32} << 20;
+
   void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
+    if (bytes > kLargestKept) return ::operator new(bytes);
     Block*& head = free_[size_class(bytes)];
     return head != nullptr ? std::exchange(head, head->next)
                            : ::operator new(std::size_t{1} << size_class(bytes));
   }
   void do_deallocate(void* block, std::size_t bytes, std::size_t /*alignment*/) override {
+    if (bytes > kLargestKept) return ::operator delete(block);
     Block*& head = free_[size_class(bytes)];
     head = new (block) Block{head};
   }

@@ -1,20 +1,26 @@
 #pragma once
 
+#include <atomic>
 #include <string>
 #include <vector>
 
-#include "common/line.hpp"
+#include "cells/cell_map.hpp"
+#include "cells/normal_form.hpp"
 #include "copyplan/planner/schedule.hpp"
-#include "state/holders.hpp"
-#include "state/run_map.hpp"
 
 namespace copyplan::detail {
+
+/// Stands for one directory. Its schedules share it, so no later directory can have its address.
+struct Identity {
+  std::atomic<std::uint64_t> schedules_planned = 0;
+};
 
 /// What stays fixed about a replica while its contents change.
 struct Slot {
   Layout layout;
   Topology::Site site;
   bool in_use = false;
+  std::uint64_t placement = 0;  ///< `State::placements` just after it was last added or resized.
   std::string name;
 };
 
@@ -22,7 +28,7 @@ struct Slot {
 /// plan fills one for the occasion.
 struct State {
   State(const Shape& array, std::pmr::memory_resource* memory)
-      : shape(array), sets(memory), holders(array.rank(), memory) {}
+      : shape(array), sets(memory), holders(array.whole(), memory) {}
 
   /// Throws unless the replica exists.
   [[nodiscard]] const Slot& slot(ReplicaId id) const {
@@ -37,53 +43,30 @@ struct State {
     return slots[id].name.empty() ? text("replica ", id) : text("replica \"", slots[id].name, '"');
   }
 
-  [[nodiscard]] std::string describe_window(ReplicaId id) const {
-    return "the window of " + describe(id);
-  }
-
   /// Whether a box holds any elements. Throws unless they are in the array.
   [[nodiscard]] bool admit_to_array(const Box& box) const {
     return admit(box, shape.whole(), [] { return "the array"; });
   }
 
-  /// Calls `see(box)` for each member that is not empty. Throws if one leaves the window.
-  template <class See>
-  void for_each_in_window(ReplicaId id, const Ranges& ranges, See see) const {
-    const Box& window = slot(id).layout.window();
-    ranges.for_each([&](const Box& box) {
-      if (admit(box, window, [&] { return describe_window(id); })) see(box);
-    });
+  // A caller's list in `normal_form`. They throw if it leaves the replica's window, or the array.
+  BoxSpan in_window(ReplicaId id, const Ranges& ranges, BoxList& room,
+                    std::pmr::memory_resource* memory) const {
+    const auto name = [&] { return "the window of " + describe(id); };
+    return normal_form(ranges, slot(id).layout.window(), name, room, memory);
   }
-
-  /// The same in one dimension, as a line: see `line_of`.
-  std::span<const Range> line_in_window(ReplicaId id, const Ranges& ranges, Line& room) const {
-    return line_of(ranges, slot(id).layout.window(), [&] { return describe_window(id); }, room);
+  BoxSpan in_array(const Ranges& ranges, BoxList& room, std::pmr::memory_resource* memory) const {
+    return normal_form(ranges, shape.whole(), [] { return "the array"; }, room, memory);
   }
 
   Shape shape;
   const Topology* topology = nullptr;
   std::vector<Slot> slots;
   HolderSets sets;
-  RunMap holders;
-  std::uintptr_t identity = 0;  // Tells directories apart; zero for a stateless plan.
-  std::uint64_t epoch = 0;      // Rises whenever a replica may have lost elements.
+  CellMap holders;
+  std::shared_ptr<Identity> identity;  // Null for a stateless plan.
+  std::uint64_t epoch = 0;             // Rises whenever a replica may have lost elements.
+  std::uint64_t placements = 0;        // Rises whenever a replica is added or resized.
 };
-
-/// Changes the wide sets of a box: all of them or, on failure, none.
-template <class Change>
-void change_wide_sets(RunMap& map, const Box& box, const Change& change) {
-  // Only making a mask can fail, so a trial makes them all first.
-  map.visit(box, [&](const Box& /*cell*/, Holders set) {
-    if (!HolderSets::is_short(set)) change(set);
-  });
-  map.transform(box, std::cref(change));
-}
-
-/// Adds a replica to the sets that a run map holds over a box.
-inline void add_holder(RunMap& map, HolderSets& sets, const Box& box, ReplicaId id) {
-  if (!sets.is_wide()) return map.update(box, ~Holders{0}, sets.only(id));
-  change_wide_sets(map, box, [&](Holders set) { return sets.with(set, id); });
-}
 
 inline void check_replica_count(std::size_t count) {
   if (count > kMaxReplicas) {
@@ -91,31 +74,13 @@ inline void check_replica_count(std::size_t count) {
   }
 }
 
-/// The private parts of a schedule, for the planner that writes it and the directory that reads it.
+/// What committing a schedule does, for the directory that reads it.
 struct ScheduleAccess {
   static auto& effect(auto& schedule) { return schedule.effect_; }
-  static auto& copies(Schedule& schedule) { return schedule.copies_; }
-  static auto& list(Schedule& schedule) { return schedule.list_; }
-  static auto& waits(Schedule& schedule) { return schedule.waits_; }
-  static auto& wait_ends(Schedule& schedule) { return schedule.wait_ends_; }
-
-  /// Leaves the schedule without copies or waits, but for those of its list.
-  static void keep_only_list(Schedule& schedule) {
-    schedule.copies_.clear();
-    schedule.waits_.clear();
-    schedule.wait_ends_.clear();
-  }
-  static void clear(Schedule& schedule) {
-    keep_only_list(schedule);
-    schedule.list_.ranges.clear();
-  }
-
-  static void summarise(Schedule& schedule, std::uint64_t bytes, double cost_ns, double finish_ns,
-                        bool optimal) {
-    schedule.bytes_ = bytes;
-    schedule.cost_ns_ = cost_ns;
-    schedule.finish_ns_ = finish_ns;
-    schedule.optimal_ = optimal;
+  /// The request's ranges.
+  static BoxSpan ranges(const Schedule& schedule) {
+    const auto& effect = schedule.effect_;
+    return {effect.ranges.data(), effect.range_count, schedule.rank_};
   }
 };
 

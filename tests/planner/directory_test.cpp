@@ -1,4 +1,4 @@
-#include "copyplan/planner.hpp"
+#include "planner/trio.hpp"
 #include "support/allocations.hpp"
 #include "support/checks.hpp"
 
@@ -6,19 +6,6 @@ namespace copyplan {
 namespace {
 
 using enum Operation;
-
-struct Trio {
-  Directory directory{Shape({100}, 4)};
-  ReplicaId cpu = directory.add_replica({.name = "host", .valid = {0, 100}});
-  ReplicaId a = directory.add_replica({.name = "a", .memory = gpu(0)});
-  ReplicaId b = directory.add_replica({.name = "b", .memory = gpu(0), .window = {0, 60}});
-
-  Schedule run(const Request& request, const Options& options = {}) {
-    Schedule schedule = directory.plan(request, options);
-    directory.commit(schedule);
-    return schedule;
-  }
-};
 
 TEST_CASE_FIXTURE(Trio, "a write inside an earlier write does not hide the rest of it") {
   CHECK(run({a, {0, 100}, overwrite}).empty());
@@ -108,34 +95,6 @@ TEST_CASE_FIXTURE(Trio, "a sole holder is neither dropped nor shrunk, unless dis
   CHECK(directory.valid(a).empty());
 }
 
-TEST_CASE_FIXTURE(Trio, "retracting a read also takes what it bridged") {
-  run({a, {{10, 20}, {90, 100}}});
-  directory.retract(run({a, {0, 50}}, {.max_copies = 1}));
-  CHECK(directory.valid(a) == range_set({90, 100}));
-  CHECK(directory.valid(cpu) == range_set({0, 100}));
-}
-
-TEST_CASE_FIXTURE(Trio,
-                  "retracting a write or an evict restores the holders, unless they may be stale") {
-  directory.retract(run({a, {0, 50}, write}));
-  CHECK(directory.holders({0, 100}) == std::vector{cpu});
-
-  run({a, {0, 50}, write});
-  const Schedule eviction = run({a, {0, 100}, evict});
-  run({b, {0, 10}});
-  SUBCASE("at once") {
-    directory.retract(eviction);
-    CHECK(directory.valid(a) == range_set({0, 50}));
-    CHECK(directory.valid(b).empty());
-  }
-  SUBCASE("after a later write") {
-    directory.overwrite(b, {0, 10});
-    directory.retract(eviction);
-    CHECK(directory.valid(a).empty());
-  }
-  CHECK(directory.valid(cpu) == range_set({50, 100}));
-}
-
 TEST_CASE("past 64 replicas the holders stay, and sets that nothing uses are freed") {
   Directory directory(Shape({200}, 1));
   for (std::uint32_t i = 0; i < 200; ++i)
@@ -151,19 +110,66 @@ TEST_CASE("past 64 replicas the holders stay, and sets that nothing uses are fre
   CHECK(directory.plan({199, {0, 200}}).size() == 198);
 }
 
-TEST_CASE("past 64 replicas a write can be retracted after unused sets have been freed") {
-  Directory directory(Shape({100}, 1));
-  for (std::uint32_t i = 0; i < 100; ++i)
-    directory.add_replica({.memory = gpu(i), .valid = {0, i % 2}});
-  const std::vector<ReplicaId> before = directory.holders({0, 1});
-  const Schedule schedule = directory.plan({0, {0, 1}, write});
-  directory.commit(schedule);
-  for (Index at = 1; at < 100; ++at) {
-    for (Index i = 0; i < 50; ++i)
-      directory.mark_valid(static_cast<ReplicaId>((at + i) % 100), {at, at + 1});
+TEST_CASE("the most replicas work, and one more is refused") {
+  constexpr auto kCount = static_cast<ReplicaId>(kMaxReplicas);
+  Directory directory(Shape({kCount}, 1));
+  for (ReplicaId id = 0; id < kCount; ++id) {
+    const Range window{id == 0 ? 0 : id - 1, id + 1};
+    directory.add_replica({.memory = gpu(id), .window = window, .valid = {id, id + 1}});
   }
-  directory.retract(schedule);
-  CHECK(directory.holders({0, 1}) == before);
+  CHECK_REFUSED(too_large, "262144 replicas", directory.add_replica({}));
+  const Schedule schedule = directory.plan({kCount - 1, {kCount - 2, kCount}});
+  CHECK(schedule[0] == Copy{kCount - 2, kCount - 1, {kCount - 2, kCount - 1}, 1, 0, 1});
+  directory.commit(schedule);
+  CHECK(directory.holders({kCount - 2, kCount - 1}) == std::vector{kCount - 2, kCount - 1});
+  for (const ReplicaId id : {70'000U, 5U, 200'000U}) {
+    directory.discard(id, directory.window(id));
+    directory.drop(id);
+  }
+  CHECK(directory.add_replica({}) == 5);
+  CHECK(directory.add_replica({}) == 70'000);
+}
+
+TEST_CASE("a copy of a directory holds the same, and goes its own way") {
+  for (const ReplicaId replicas : {3U, 200U}) {
+    std::optional<Directory> first(std::in_place, Shape({50, 50}, 1));
+    for (ReplicaId id = 0; id < replicas; ++id) {
+      first->add_replica({.valid = Box{{id % 40, 50}, {0, 1 + id % 7}}});
+    }
+    const std::vector<ReplicaId> holders = first->holders({{45, 46}, {0, 1}});
+    const Schedule planned = first->plan({2, Box{{0, 50}, {0, 1}}});
+    Directory second = *first;
+    CHECK_REFUSED(invalid_argument, "not planned from", second.commit(planned));
+    first->overwrite(1, first->shape().whole());
+    first.reset();
+    CHECK(second.holders({{45, 46}, {0, 1}}) == holders);
+    CHECK(second.plan({2, Box{{0, 50}, {0, 1}}}) == planned);
+  }
+}
+
+TEST_CASE("a schedule is refused by a later directory at the same address") {
+  std::optional<Trio> trio(std::in_place);
+  const Schedule old = trio->run({trio->a, {0, 100}, write});
+  trio.emplace();
+  CHECK_REFUSED(invalid_argument, "not planned from", trio->directory.commit(old));
+  CHECK_REFUSED(invalid_argument, "not planned from", trio->directory.retract(old));
+  CHECK_REFUSED(invalid_argument, "not planned from", trio->directory.check_placement(old));
+  CHECK(trio->directory.holds(trio->cpu, {0, 100}));
+}
+
+TEST_CASE_FIXTURE(Trio, "a schedule is for its replicas as they were placed") {
+  const Schedule schedule = run({a, {50, 60}});
+  directory.resize(b, {0, 10});
+  CHECK_NOTHROW(directory.check_placement(schedule));
+  SUBCASE("resized") { directory.resize(a, {40, 100}); }
+  SUBCASE("given other strides") {
+    directory.set_layout(cpu, Layout::with_strides(directory.shape(), {}, {8}));
+  }
+  SUBCASE("replaced by its like") {
+    directory.drop(a);
+    directory.add_replica({.memory = gpu(0)});
+  }
+  CHECK_REFUSED(stale_schedule, "dropped or resized", directory.check_placement(schedule));
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ TEST_CASE("a request is gathered from several holders, with offsets in each one'
   CHECK(schedule.is_flat());
 }
 
-TEST_CASE("a schedule from one source is a list, and reads like any other") {
+TEST_CASE("a schedule from one source is one group, and reads like any other") {
   Directory directory(Shape({100}, 4));
   directory.add_replica({});
   const ReplicaId from = directory.add_replica({.window = {10, 90}, .valid = {10, 90}});
@@ -98,8 +98,10 @@ TEST_CASE("a schedule from one source is a list, and reads like any other") {
   const std::vector<Copy> expected{{from, to, {20, 40}, 40, 0, 80},
                                    {from, to, {50, 70}, 160, 120, 80}};
   Schedule schedule = Planner().plan_together(directory, {&read, 1});
-  REQUIRE(schedule.list() != nullptr);
-  CHECK(schedule.list()->ranges == std::vector<Range>{{20, 40}, {50, 70}});
+  REQUIRE(schedule.groups().size() == 1);
+  const Region region = schedule.region(schedule.group(0));
+  CHECK(region == Region(Ranges{{20, 40}, {50, 70}}));
+  CHECK(region.boxes().axes(0) == schedule.boxes().axes(0));
   CHECK(schedule.bytes() == 160);
   CHECK(schedule.cost_ns() == doctest::Approx(2 * 2500 + 160 / 50.0));
   CHECK(schedule.rounds() == 1);
@@ -117,7 +119,7 @@ TEST_CASE("a schedule from one source is a list, and reads like any other") {
   CHECK(directory.valid_boxes(0).empty());
 
   schedule.add({from, to, {80, 90}, 280, 240, 40});
-  CHECK(schedule.list() == nullptr);
+  CHECK(region.size() == 2);
   CHECK(schedule.size() == 3);
   CHECK(schedule[1] == expected[1]);
 }

@@ -96,7 +96,7 @@ TEST_CASE("shapes and layouts are checked once, where they enter") {
   CHECK(Shape({kByteLimit - 1}, 1).bytes() == kByteLimit - 1);
   CHECK_REFUSED(too_large, "2^63", Shape({(Index{1} << 62) + 1}, 4));
   CHECK_REFUSED(too_large, "2^63", Shape({Index{1} << 32, Index{1} << 32}, 1));
-  CHECK_REFUSED(invalid_argument, "1, 2 or 3", Shape({1, 1, 1, 1}, 1));
+  CHECK_REFUSED(invalid_argument, "from 1 to 8", Shape({1, 1, 1, 1, 1, 1, 1, 1, 1}, 1));
   CHECK_REFUSED(invalid_argument, "one byte", Shape({1}, 0));
   const Shape shape({4, 6, 10}, 8);
   CHECK_REFUSED(invalid_argument, "row pitch of 79", Layout(shape, {}, {.row = 79}));
@@ -106,6 +106,30 @@ TEST_CASE("shapes and layouts are checked once, where they enter") {
   CHECK_REFUSED(invalid_argument, "has no row pitch", Layout(Shape({4}, 1), {}, {.row = 8}));
   CHECK_REFUSED(invalid_argument, "outside the array", Layout(shape, {{0, 5}, {0, 1}, {0, 1}}));
   CHECK_REFUSED(invalid_argument, "has 1 dimension", Layout(shape, {0, 1}));
+}
+
+TEST_CASE("a layout takes strides in any order, unless elements would share bytes") {
+  const Shape shape({3, 4, 5, 6}, 2);
+  const Box window{{1, 3}, {0, 4}, {0, 5}, {2, 6}};
+  const Layout permuted = Layout::with_strides(shape, window, {2, 100, 4, 20});
+  CHECK(!permuted.is_pitched());
+  CHECK(permuted.offset({{2, 3}, {1, 2}, {3, 4}, {5, 6}}) == 2 + 100 + 12 + 60);
+  CHECK(permuted.reach(window) == 380);
+  CHECK(permuted.bytes() == 400);
+  CHECK(layout_of(shape, replica_with(permuted)) == permuted);
+  const Layout pitched(shape, {}, {.row = 16, .plane = 100});
+  CHECK(pitched.strides() == Strides{400, 100, 16, 2});
+  CHECK(replica_with(pitched).pitch == Pitch{16, 100});
+  CHECK(Layout::with_strides(Shape({10}, 4), {}, {32}).reach({0, 10}) == 292);
+
+  CHECK_REFUSED(invalid_argument, "axis 3 is 19 bytes",
+                Layout::with_strides(shape, window, {2, 100, 4, 19}));
+  CHECK_REFUSED(invalid_argument, "axis 0 is 0 bytes",
+                Layout::with_strides(shape, window, {0, 100, 4, 20}));
+  CHECK_REFUSED(invalid_argument, "2 strides", Layout::with_strides(shape, window, {2, 100}));
+  CHECK_REFUSED(too_large, "2^63", Layout::with_strides(shape, window, {2, kByteLimit / 4, 4, 20}));
+  CHECK_REFUSED(invalid_argument, "not both",
+                layout_of(shape, {.pitch = {16}, .strides = {400, 100, 16, 2}}));
 }
 
 TEST_CASE("a copy has its fewest dimensions") {

@@ -150,9 +150,8 @@ TEST_CASE("reads spread over the holders, and an exchange keeps every memory bus
   CHECK(exchange.finish_ns() == doctest::Approx(exchange.cost_ns() / 6));
 }
 
-TEST_CASE("1,024 replicas work, and one more is refused") {
+TEST_CASE("1,024 replicas read together") {
   Directory directory = cluster(1023, {});
-  CHECK_REFUSED(too_large, "1024 replicas", directory.add_replica({}));
   directory.overwrite(700, {0, 1000});
   const Schedule schedule = together(directory, all_read(directory, 1));
   CHECK(schedule.size() == 1022);
@@ -160,8 +159,6 @@ TEST_CASE("1,024 replicas work, and one more is refused") {
   directory.commit(schedule);
   CHECK(directory.holders({0, 1000}).size() == 1023);
   CHECK(together(directory, {}).empty());
-  const std::vector<Replica> too_many(1025);
-  CHECK_REFUSED(too_large, "1024 replicas", plan({directory.shape(), {}, too_many}, {0, {0, 1}}));
 }
 
 }  // namespace

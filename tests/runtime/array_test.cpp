@@ -234,7 +234,7 @@ TEST_CASE_FIXTURE(OnMock, "more replicas than a directory has are evicted in tur
     const auto out = y.overwrite(gpu(0), {2 * i, 2 * i + 1}, stream);
     mock.launch(stream, [view = out.view(), i] { view[2 * i] = static_cast<int>(i); });
   }
-  CHECK(y.holdings().size() == kMaxReplicas);
+  CHECK(y.holdings().size() == 1024);
   CHECK(y.read(host(), {20, 21})(20) == 10);
 }
 

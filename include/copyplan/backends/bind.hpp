@@ -8,7 +8,8 @@
 
 namespace copyplan {
 
-/// Where a replica's bytes are. The layout is the one that the schedule was planned with.
+/// Where a replica's bytes are. Several replicas may lie in one allocation, each with a storage
+/// that begins at its own first element.
 struct Placement {
   Storage storage;
   Layout layout;
@@ -23,7 +24,8 @@ class BoundSchedule {
   BoundSchedule& operator=(BoundSchedule&&) noexcept = default;
 
   /// `placements` has an entry for each replica, by id. Several schedules, of different arrays, may
-  /// be added; they then share their waves.
+  /// be added; they then share their waves. Throws, and adds nothing, if a layout is not the one
+  /// that the schedule was planned with, or a storage is too small.
   void add(const Schedule& schedule, std::span<const Placement> placements);
   void clear();
 
@@ -38,17 +40,18 @@ class BoundSchedule {
   void submit(Backend& backend, Stream stream) const;
 
  private:
-  struct Entry {
-    std::uint64_t key;  // Wave, source, destination.
-    std::uint32_t copy;
+  struct Entry {        // Copies that follow each other in a group, and share a wave.
+    std::uint64_t key;  // Wave, destination, source.
+    std::uint32_t first;
+    std::uint32_t count;
   };
   struct Sender {
     std::uint32_t wave = 0;
     std::uint64_t bytes = 0;
   };
 
-  void add_list(const CopyList& list, std::span<const Placement> placements);
-  void assign_waves(const Schedule& schedule);
+  void assign_waves(const Schedule& schedule, std::span<const Placement> placements);
+  void list_entries(const Schedule& schedule);
   std::vector<Block>& next_list();
   std::vector<Transfer>& wave_for(std::size_t index);
 

@@ -24,6 +24,9 @@ struct Scenario;
 class Directory {
  public:
   explicit Directory(const Shape& shape, Topology topology = {});
+  /// The copy is another directory: it refuses the schedules of this one.
+  Directory(const Directory& other);
+  Directory& operator=(const Directory& other);
   Directory(Directory&&) noexcept;
   Directory& operator=(Directory&&) noexcept;
   ~Directory();
@@ -34,6 +37,8 @@ class Directory {
   void drop(ReplicaId replica);
   /// Gives a replica another window; it keeps what it holds inside both. Refused as `drop` is.
   void resize(ReplicaId replica, const Box& window, Pitch pitch = {});
+  /// The same, for a layout with any strides.
+  void set_layout(ReplicaId replica, const Layout& layout);
 
   /// Plans with scratch memory of its own. A `Planner` keeps that memory between calls.
   [[nodiscard]] Schedule plan(const Request& request, const Options& options = {}) const;
@@ -42,10 +47,17 @@ class Directory {
   /// latest write, overwrite, evict, discard, drop, resize or retract.
   void commit(const Schedule& schedule);
 
-  /// Takes back a committed schedule whose copies failed: no destination holds what they were to
-  /// write. A write or evict is undone too, unless something other than reads was committed since.
-  /// Retract later schedules that read from those destinations as well, newest first.
+  /// Takes back a committed schedule whose copies failed or never ran. No destination then holds
+  /// what they were to write, and whoever lost elements by it holds them again. Elements that have
+  /// been written since are left alone. Retract the later schedules that depend on it first, newest
+  /// first. Refuses one that is not committed, or whose destination was dropped or resized.
+  ///
+  /// A directory remembers its latest 1,024 changes, or as many as have 65,536 ranges in all.
   void retract(const Schedule& schedule);
+
+  /// Throws unless the schedule was planned from this directory, and the replicas that it copies
+  /// between have not been dropped or resized since.
+  void check_placement(const Schedule& schedule) const;
 
   /// Plan and commit in one call, for the two operations that copy nothing.
   void overwrite(ReplicaId replica, const Ranges& ranges);
@@ -69,13 +81,15 @@ class Directory {
   /// What a replica holds, and what of its window it does not, in one dimension.
   [[nodiscard]] RangeSet valid(ReplicaId replica) const;
   [[nodiscard]] RangeSet stale(ReplicaId replica) const;
-  /// What a replica holds, as disjoint boxes, in any number of dimensions.
+  /// What a replica holds, in any number of dimensions: as a region, and as a list of its boxes.
+  [[nodiscard]] Region valid_region(ReplicaId replica) const;
   [[nodiscard]] std::vector<Box> valid_boxes(ReplicaId replica) const;
   /// All replicas by id, with what they hold of a box, by default the whole array. A dropped one
   /// has an empty window.
   [[nodiscard]] std::vector<Replica> snapshot(const Box& within = {}) const;
 
-  /// Cuts a box into cells with constant holders, and shows each with its holders.
+  /// Cuts a box into cells with constant holders, and shows each with its holders. The cells
+  /// ascend in one dimension, and come in no set order in more.
   using CellVisitor = std::function<void(const Box& cell, std::span<const ReplicaId> holders)>;
   void for_each_cell(const Box& box, const CellVisitor& see) const;
 

@@ -37,35 +37,64 @@ struct Pitch {
   bool operator==(const Pitch&) const = default;
 };
 
+/// Bytes between neighbours along each axis, slowest axis first: `{4, 4 * rows}` is a column-major
+/// matrix of floats. They may be in any order of size.
+class Strides {
+ public:
+  Strides() = default;  ///< None are given.
+  Strides(std::span<const Index> bytes);
+  Strides(std::initializer_list<Index> bytes) : Strides(std::span(bytes.begin(), bytes.size())) {}
+
+  [[nodiscard]] std::size_t size() const { return size_; }
+  [[nodiscard]] bool empty() const { return size_ == 0; }
+  Index operator[](std::size_t axis) const { return bytes_[axis]; }
+  [[nodiscard]] const Index* begin() const { return bytes_.data(); }
+  [[nodiscard]] const Index* end() const { return bytes_.data() + size_; }
+  bool operator==(const Strides&) const = default;
+
+ private:
+  std::array<Index, kMaxRank> bytes_{};
+  std::size_t size_ = 0;
+};
+
 /// Where a replica stores each element of its window.
 class Layout {
  public:
   Layout() = default;
-  /// A `window` of rank 0 is the whole array.
+  /// Row-major, dense or pitched. A `window` of rank 0 is the whole array.
   explicit Layout(const Shape& shape, const Box& window = {}, Pitch pitch = {});
+  /// With a stride for each axis. Taken by rising stride, each axis must step over all that the
+  /// axes before it span, so that no two elements share a byte.
+  static Layout with_strides(const Shape& shape, const Box& window, const Strides& strides);
 
   [[nodiscard]] const Box& window() const { return window_; }
-  [[nodiscard]] Index element_bytes() const { return strides_.back(); }
+  [[nodiscard]] Index element_bytes() const { return element_bytes_; }
   /// Bytes between neighbours along an axis.
   [[nodiscard]] Index stride(std::size_t axis) const { return strides_[axis]; }
-  [[nodiscard]] Pitch pitch() const {
-    const std::size_t rank = window_.rank();
-    return {rank > 1 ? strides_[rank - 2] : 0, rank > 2 ? strides_[0] : 0};
-  }
-  /// The storage that the window needs, padding included.
-  [[nodiscard]] Index bytes() const { return window_[0].size() * strides_[0]; }
+  [[nodiscard]] Strides strides() const { return std::span(strides_.data(), window_.rank()); }
+  /// The strides of rows and planes. They describe the whole layout only if it `is_pitched`.
+  [[nodiscard]] Pitch pitch() const;
+  [[nodiscard]] bool is_pitched() const;
 
+  /// The storage that the window needs, with the padding after its last row or plane.
+  [[nodiscard]] Index bytes() const;
   /// Bytes from the start of the storage to the first element of a box inside the window.
   [[nodiscard]] Index offset(const Box& box) const {
-    return (box[0].begin - window_[0].begin) * strides_[0] +
-           (box[1].begin - window_[1].begin) * strides_[1] +
-           (box[2].begin - window_[2].begin) * strides_[2];
+    Index bytes = 0;
+    for (std::size_t axis = 0; window_.has(axis); ++axis) {
+      bytes += (box[axis].begin - window_[axis].begin) * strides_[axis];
+    }
+    return bytes;
   }
+  /// Bytes from the start of the storage to the end of the last element of such a box, or zero if
+  /// it is empty. Pieces of one allocation need `reach(window())` bytes, and no padding.
+  [[nodiscard]] Index reach(const Box& box) const;
   bool operator==(const Layout&) const = default;
 
  private:
   Box window_{0, 0};
-  std::array<Index, kMaxRank> strides_{1, 1, 1};
+  std::array<Index, kMaxRank> strides_{1, 1, 1, 1, 1, 1, 1, 1};
+  Index element_bytes_ = 1;
 };
 
 }  // namespace copyplan

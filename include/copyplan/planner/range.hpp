@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <iosfwd>
+#include <span>
 
 // Marks what kernels may call.
 #ifdef __CUDACC__
@@ -19,7 +20,7 @@ using Index = std::uint64_t;
 
 /// No array and no replica's storage reaches this many bytes.
 inline constexpr Index kByteLimit = Index{1} << 63;
-inline constexpr std::size_t kMaxRank = 3;
+inline constexpr std::size_t kMaxRank = 8;
 
 /// The elements from `begin` up to, but not including, `end`.
 struct Range {
@@ -40,37 +41,58 @@ class Box {
 
   /// A box of rank 0. As a replica's window it means the whole array.
   constexpr Box() = default;
-  constexpr Box(Index begin, Index end) : axes_{{{begin, end}, kNoAxis, kNoAxis}} {}
-  constexpr Box(Range range) : axes_{range, kNoAxis, kNoAxis} {}
-  constexpr Box(Range rows, Range columns) : axes_{rows, columns, kNoAxis} {}
-  constexpr Box(Range planes, Range rows, Range columns) : axes_{planes, rows, columns} {}
+  constexpr Box(Index begin, Index end) : Box(Range{begin, end}) {}
+  constexpr Box(Range range) : Box(range, kNoAxis) {}
+  constexpr Box(Range a, Range b, Range c = kNoAxis, Range d = kNoAxis, Range e = kNoAxis,
+                Range f = kNoAxis, Range g = kNoAxis, Range h = kNoAxis)
+      : axes_{a, b, c, d, e, f, g, h} {}
+  /// Takes at most `kMaxRank` ranges.
+  constexpr explicit Box(std::span<const Range> axes) {
+    for (std::size_t axis = 0; axis < kMaxRank && axis < axes.size(); ++axis) {
+      axes_[axis] = axes[axis];
+    }
+  }
 
   constexpr Range& operator[](std::size_t axis) { return axes_[axis]; }
   constexpr const Range& operator[](std::size_t axis) const { return axes_[axis]; }
+  [[nodiscard]] constexpr std::span<const Range> axes() const { return {axes_.data(), rank()}; }
 
+  /// Whether the box has this dimension.
+  [[nodiscard]] constexpr bool has(std::size_t axis) const {
+    return axis < kMaxRank && axes_[axis].begin != kNoAxis.begin;
+  }
   [[nodiscard]] constexpr std::size_t rank() const {
-    return axes_[2] != kNoAxis ? 3 : axes_[1] != kNoAxis ? 2 : axes_[0] != kNoAxis ? 1 : 0;
+    std::size_t count = 0;
+    while (has(count)) ++count;
+    return count;
   }
   [[nodiscard]] constexpr bool empty() const {
-    return axes_[0].empty() || axes_[1].empty() || axes_[2].empty();
+    for (std::size_t axis = 0; has(axis); ++axis) {
+      if (axes_[axis].empty()) return true;
+    }
+    return false;
   }
   /// The number of elements.
   [[nodiscard]] constexpr Index size() const {
-    return axes_[0].size() * axes_[1].size() * axes_[2].size();
+    Index elements = 1;
+    for (std::size_t axis = 0; has(axis); ++axis) elements *= axes_[axis].size();
+    return elements;
   }
   /// This box with `margin` more elements on every side, stopping at index 0.
   [[nodiscard]] constexpr Box grown(Index margin) const {
     Box box = *this;
-    for (std::size_t axis = 0; axis < rank(); ++axis) {
+    for (std::size_t axis = 0; has(axis); ++axis) {
       box[axis].begin -= margin < box[axis].begin ? margin : box[axis].begin;
       box[axis].end += margin;
     }
     return box;
   }
-  constexpr bool operator==(const Box&) const = default;
+  /// Boxes are ordered by their ranges, slowest first.
+  constexpr auto operator<=>(const Box&) const = default;
 
  private:
-  std::array<Range, kMaxRank> axes_{kNoAxis, kNoAxis, kNoAxis};
+  std::array<Range, kMaxRank> axes_{kNoAxis, kNoAxis, kNoAxis, kNoAxis,
+                                    kNoAxis, kNoAxis, kNoAxis, kNoAxis};
 };
 
 /// The elements in both; empty, but never reversed, if there are none.
@@ -80,7 +102,13 @@ constexpr Range intersection(Range a, Range b) {
   return {begin, end > begin ? end : begin};
 }
 constexpr Box intersection(const Box& a, const Box& b) {
-  return {intersection(a[0], b[0]), intersection(a[1], b[1]), intersection(a[2], b[2])};
+  Box common;
+  for (std::size_t axis = 0; a.has(axis) || b.has(axis); ++axis) {
+    common[axis] = intersection(a[axis], b[axis]);
+    // An axis that only one of them has is kept, and is empty.
+    if (a.has(axis) != b.has(axis)) common[axis] = {};
+  }
+  return common;
 }
 
 /// The smallest range or box around two that are not empty.
@@ -88,19 +116,28 @@ constexpr Range hull(Range a, Range b) {
   return {a.begin < b.begin ? a.begin : b.begin, a.end > b.end ? a.end : b.end};
 }
 constexpr Box hull(const Box& a, const Box& b) {
-  return {hull(a[0], b[0]), hull(a[1], b[1]), hull(a[2], b[2])};
+  Box around;
+  for (std::size_t axis = 0; a.has(axis); ++axis) around[axis] = hull(a[axis], b[axis]);
+  return around;
 }
 
 constexpr bool overlaps(Range a, Range b) { return !intersection(a, b).empty(); }
-constexpr bool overlaps(const Box& a, const Box& b) { return !intersection(a, b).empty(); }
+constexpr bool overlaps(const Box& a, const Box& b) {
+  for (std::size_t axis = 0; a.has(axis) || b.has(axis); ++axis) {
+    if (!overlaps(a[axis], b[axis])) return false;
+  }
+  return true;
+}
 
 /// Whether every element of `inner` is in `outer`.
 constexpr bool covers(Range outer, Range inner) {
   return inner.empty() || (outer.begin <= inner.begin && inner.end <= outer.end);
 }
 constexpr bool covers(const Box& outer, const Box& inner) {
-  return inner.empty() ||
-         (covers(outer[0], inner[0]) && covers(outer[1], inner[1]) && covers(outer[2], inner[2]));
+  for (std::size_t axis = 0; outer.has(axis) || inner.has(axis); ++axis) {
+    if (!covers(outer[axis], inner[axis])) return inner.empty();
+  }
+  return true;
 }
 
 /// Prints `[0, 10)` and `[0, 10) x [4, 8)`.

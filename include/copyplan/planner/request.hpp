@@ -13,7 +13,7 @@ namespace copyplan {
 
 /// What `Directory::add_replica` returns; for a stateless plan, a place in the list of replicas.
 using ReplicaId = std::uint32_t;
-inline constexpr std::size_t kMaxReplicas = 1024;
+inline constexpr std::size_t kMaxReplicas = std::size_t{1} << 18;
 
 /// One window of the array, stored in one memory. The host's copy is a replica like any other.
 struct Replica {
@@ -22,7 +22,13 @@ struct Replica {
   Box window{};    ///< By default the whole array.
   Ranges valid{};  ///< Where it holds the current value.
   Pitch pitch{};
+  Strides strides{};  ///< In place of `pitch`, for any order of axes and any number of them.
 };
+
+/// Throws unless the replica's window, pitch and strides suit the array.
+Layout layout_of(const Shape& shape, const Replica& replica);
+/// A replica with this layout, which holds nothing. It has a pitch if one will do, or else strides.
+Replica replica_with(const Layout& layout);
 
 enum class Operation : std::uint8_t {
   read,       ///< Copies what the replica lacks.
@@ -60,7 +66,7 @@ inline constexpr std::uint64_t kNoCap = ~std::uint64_t{0};
 struct Options {
   Goal goal = Goal::bytes;
   /// Most separate ranges written in a round. In 1D, copies that touch on one destination form one
-  /// range; in 2D and 3D each copy is one.
+  /// range; in more dimensions each copy is one.
   std::uint64_t max_ranges = kNoCap;
   std::uint64_t max_copies = kNoCap;      ///< Most copies in a round.
   std::uint64_t max_copy_bytes = kNoCap;  ///< Longer copies are cut; the pieces count as copies.
