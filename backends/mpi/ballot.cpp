@@ -74,9 +74,9 @@ void Ballot::cast(const Vote& vote) {
   own.round.store(round_, std::memory_order_release);
 }
 
-bool Ballot::count_slots() {
+bool Ballot::count_slots(std::span<const int> alike) {
   for (; counted_ < communicator_.ranks(); ++counted_) {
-    if (counted_ == communicator_.rank()) continue;
+    if (counted_ == communicator_.rank() || std::ranges::binary_search(alike, counted_)) continue;
     const Slot& slot = slot_of(counted_);
     if (slot.round.load(std::memory_order_acquire) != round_) return false;
     for (std::size_t i = 0; i < least_.size(); ++i) least_[i] = std::min(least_[i], slot.words[i]);
@@ -84,10 +84,10 @@ bool Ballot::count_slots() {
   return true;
 }
 
-bool Ballot::is_counted() {
+bool Ballot::is_counted(std::span<const int> alike) {
   constexpr unsigned kMissesPerProgress = 16;
   if (slots_) {
-    if (count_slots()) return true;
+    if (count_slots(alike)) return true;
     if (++misses_ % kMissesPerProgress == 0) communicator_.progress();
     return false;
   }

@@ -33,8 +33,9 @@ class Ballot {
 
   /// Collective, but waits for no rank. The last vote must have been counted.
   void cast(const Vote& vote);
-  /// Whether all ranks' votes have arrived.
-  [[nodiscard]] bool is_counted();
+  /// Whether all ranks' votes have arrived. It need not wait for `alike`, in ascending order: ranks
+  /// that are known to have voted as this one did.
+  [[nodiscard]] bool is_counted(std::span<const int> alike = {});
   [[nodiscard]] Verdict verdict() const;
 
   /// All three steps.
@@ -46,7 +47,7 @@ class Ballot {
   struct Slot;
 
   [[nodiscard]] Slot& slot_of(int rank) const;
-  bool count_slots();
+  bool count_slots(std::span<const int> alike);
 
   const Communicator& communicator_;
   Words least_{};

@@ -24,12 +24,14 @@ Program::Program(const Communicator& communicator, Backend& backend, bool is_syn
         .peer = task.peer,
         .tag = task.is_receipt ? tag + 1 : tag,
         .is_receipt = task.is_receipt});
+    if (task.kind == Kind::receive) senders_.push_back(task.peer);
     if (!has_bytes) step.envelope.data = &step.word;
     if (task.is_message() || !has_bytes) continue;
     // The checks would find that another rank's memory is not this one's.
     step.work =
         backend.prepare(task.transfers, task.kind == Kind::pull ? Checks::none : Checks::all);
   }
+  std::ranges::sort(senders_);
 
   // Sends go first: their bytes travel while the receives are posted.
   for (const bool sends : {true, false}) {

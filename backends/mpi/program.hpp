@@ -25,6 +25,9 @@ class Program {
   /// Collective, as `Communicator::discard_strays` is. Gives up a run that other ranks are not in.
   void abandon();
 
+  /// The ranks that it receives from, in ascending order.
+  [[nodiscard]] std::span<const int> senders() const { return senders_; }
+
   Failure failure;
   std::optional<int> apologist;  ///< The first peer that could not send.
 
@@ -68,6 +71,7 @@ class Program {
   bool is_synchronous_;
   std::vector<Step> steps_;
   std::vector<std::uint32_t> first_steps_;
+  std::vector<int> senders_;
 
   // The run.
   Stream stream_;

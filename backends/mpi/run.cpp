@@ -72,17 +72,24 @@ void Run::start(Stream stream, Checks checks, bool is_beside) {
   }
   program_->start(own_stream, std::move(failure));
   phase_ = is_checked ? Phase::opening : Phase::moving;
+  polls_ = 0;
   votes_at_close_ = is_checked && any_may_fail_;
   session_->running = this;
+}
+
+// A message that has arrived shows that its sender runs this exchange. So a short run looks at the
+// votes only at its end, and only at those of ranks that it has not heard from.
+bool Run::is_opening_counted() {
+  constexpr unsigned kPollsPerLook = 64;
+  // It must not block: a message that it waited for might never come.
+  if (program_->advance(false)) return session_->ballot.is_counted(program_->senders());
+  return ++polls_ % kPollsPerLook == 0 && session_->ballot.is_counted();
 }
 
 void Run::step(bool may_block) {
   Ballot& ballot = session_->ballot;
   if (phase_ == Phase::opening) {
-    if (!ballot.is_counted()) {
-      program_->advance(false);  // A message that it waited for might never come.
-      return;
-    }
+    if (!is_opening_counted()) return;
     if (const Verdict verdict = ballot.verdict(); !verdict.is_good()) {
       program_->abandon();
       session_->refuse(verdict, {});

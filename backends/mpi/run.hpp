@@ -33,6 +33,7 @@ class Run {
 
   void build(const Share& share);
   Stream stream_after(Stream callers, bool is_beside);
+  bool is_opening_counted();
   void step(bool may_block);
   void end();
 
@@ -46,6 +47,7 @@ class Run {
   std::unique_ptr<Program> program_;
 
   Phase phase_ = Phase::idle;
+  unsigned polls_ = 0;
   bool votes_at_close_ = false;
   Failure outcome_;
 };
