@@ -58,7 +58,7 @@ class Members {
 Envelope::Envelope(std::span<const Transfer> transfers, Side side) {
   if (is_contiguous(transfers)) {
     const Transfer& only = transfers.front();
-    only.for_each_block([&](const Block& block) { data = address_of(only, side, block); });
+    data = address_of(only, side, first_block(only));
     count = static_cast<int>(only.bytes());
     return;
   }
@@ -68,8 +68,7 @@ Envelope::Envelope(std::span<const Transfer> transfers, Side side) {
       members.add(address_of(transfer, side, block), Strided(block.bytes), side);
     }
     if (transfer.is_list()) continue;
-    members.add(address_of(transfer, side, {transfer.from_offset, transfer.to_offset}),
-                transfer.shape, side);
+    members.add(address_of(transfer, side, first_block(transfer)), transfer.shape, side);
   }
   data = MPI_BOTTOM;
   type = members.commit();

@@ -28,6 +28,13 @@ class Envelope {
   MPI_Datatype type = MPI_BYTE;
 };
 
+/// The first run of a transfer that is not empty.
+inline Block first_block(const Transfer& transfer) {
+  return transfer.is_list()
+             ? transfer.blocks.front()
+             : Block{transfer.from_offset, transfer.to_offset, transfer.shape.width()};
+}
+
 /// Whether the transfers are one run of bytes.
 inline bool is_contiguous(std::span<const Transfer> transfers) {
   return transfers.size() == 1 && transfers[0].blocks.size() <= 1 && transfers[0].shape.dims() == 1;

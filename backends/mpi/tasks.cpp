@@ -52,6 +52,22 @@ class Builder {
         in_({staging.memory, static_cast<std::byte*>(staging.data) + sizes.out, sizes.in}),
         ends_(parcels.size()) {}
 
+  // If all that is received fits at once, it lies in the order of its destinations. Messages that
+  // continue each other there are then unpacked by one copy.
+  void reserve_slots(std::span<const Piece> pieces, std::uint64_t room) {
+    std::multimap<const std::byte*, const Piece*> by_destination;
+    std::uint64_t bytes = 0;
+    for (const Piece& piece : pieces) {
+      if (piece.way != Piece::Way::staged || piece.side == Side::source) continue;
+      const Transfer& first = piece.transfers.front();
+      by_destination.emplace(first.target(first_block(first).to), &piece);
+      bytes += footprint(piece);
+    }
+    if (bytes > room) return;
+    Ids none;
+    for (const auto& [address, piece] : by_destination) reserved_[piece] = in_.take(*piece, none);
+  }
+
   void add(const Piece& piece) {
     parcel_ = &parcels_[piece.parcel];
     Ids after;
@@ -108,11 +124,11 @@ class Builder {
 
   std::uint32_t add_unpacked(const Piece& piece, Ids after) {
     Ids earlier_users;
-    const Storage slot = in_.take(piece, earlier_users);
+    const Storage slot = reserved_.empty() ? in_.take(piece, earlier_users) : reserved_.at(&piece);
     after.push_back(add_message(Kind::receive, {{slot, slot}}, earlier_users));
     const std::uint32_t unpack = add_copy(Kind::unpack, piece.transfers, after);
     for (Transfer& transfer : tasks[unpack].transfers) transfer.from = slot;
-    in_.hold_until(unpack);
+    if (reserved_.empty()) in_.hold_until(unpack);
     return unpack;
   }
 
@@ -134,6 +150,7 @@ class Builder {
   const Parcel* parcel_ = nullptr;
   Ring out_;
   Ring in_;
+  std::map<const Piece*, Storage> reserved_;
   std::vector<Ids> ends_;  // By parcel.
   std::map<std::tuple<Kind, int, bool>, std::optional<std::uint32_t>> last_in_line_;
   std::uint32_t last_pack_ = kGate;
@@ -178,6 +195,27 @@ Ids batch_last_copies(std::vector<Task>& tasks) {
   return heirs;
 }
 
+// Makes one copy of contiguous ones that continue each other on both sides.
+void join_neighbours(std::vector<Transfer>& unpacking) {
+  const auto source_of = [](const Transfer& one) { return one.source(first_block(one).from); };
+  std::ranges::sort(unpacking, {}, source_of);
+  std::vector<Transfer> joined;
+  for (const Transfer& next : unpacking) {
+    if (!joined.empty() && is_contiguous({&next, 1}) && is_contiguous({&joined.back(), 1})) {
+      Transfer& last = joined.back();
+      const Block before = first_block(last);
+      if (last.to == next.to && before.to + before.bytes == first_block(next).to &&
+          source_of(last) + before.bytes == source_of(next)) {
+        const std::uint64_t bytes = before.bytes + next.bytes();
+        last = {{last.from.memory, source_of(last), bytes}, last.to, Block{0, before.to, bytes}};
+        continue;
+      }
+    }
+    joined.push_back(next);
+  }
+  unpacking = std::move(joined);
+}
+
 // Drops the tasks whose heir is another, and renumbers the rest.
 std::vector<Task> keep_heirs(std::vector<Task> tasks, const Ids& heirs) {
   std::vector<Task> kept;
@@ -212,9 +250,14 @@ StagingSizes::StagingSizes(const Share& share, std::span<const Piece> pieces, st
 std::vector<Task> make_tasks(std::span<const Parcel> parcels, std::span<const Piece> pieces,
                              const Storage& staging, const StagingSizes& sizes) {
   Builder builder(parcels, staging, sizes);
+  builder.reserve_slots(pieces, sizes.in);
   for (const Piece& piece : pieces) builder.add(piece);
   const Ids heirs = batch_last_copies(builder.tasks);
-  return keep_heirs(std::move(builder.tasks), heirs);
+  std::vector<Task> tasks = keep_heirs(std::move(builder.tasks), heirs);
+  for (Task& task : tasks) {
+    if (task.kind == Kind::unpack) join_neighbours(task.transfers);
+  }
+  return tasks;
 }
 
 }  // namespace copyplan::mpi

@@ -115,6 +115,16 @@ TEST_CASE("many arrays share one message for each pair of ranks, or keep within 
                 MpiBackend(MPI_COMM_WORLD, {.staging_bytes = is_last_rank() ? 100U : 9999U}));
 }
 
+TEST_CASE("messages that continue each other are unpacked by one copy") {
+  Line line;
+  Schedule schedule;
+  for (ReplicaId from = 1; std::cmp_less(from, rank_count()); ++from) {
+    schedule.add(Line::copy(from, 0, {Index{1024} * from, Index{1024} * (from + 1)}));
+  }
+  line.check_runs(schedule);
+  CHECK(line.local.counters().copies == 1);
+}
+
 TEST_CASE("a block longer than the staging memory goes in pieces") {
   Line line(gpu, {.staging_bytes = 4096});
   line.check_runs(Line::relay());
