@@ -16,6 +16,7 @@ copyplan_library(planner
   directory_queries.cpp
   error.cpp
   layout.cpp
+  local_array.cpp
   planner.cpp
   range.cpp
   recorder.cpp

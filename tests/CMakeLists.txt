@@ -36,6 +36,7 @@ copyplan_test(planner LINK test_main SOURCES
   planner/cell_map_test.cpp
   planner/directory_test.cpp
   planner/line_test.cpp
+  planner/local_array_test.cpp
   planner/property_test.cpp
   planner/range_test.cpp
   planner/region_test.cpp
