@@ -30,15 +30,20 @@ constexpr copyplan_options kDefaultOptions{};
 // The caller's options, for one call.
 class GivenOptions {
  public:
-  GivenOptions(const copyplan_options* options, std::size_t rank)
-      : GivenOptions(options != nullptr ? *options : kDefaultOptions, rank) {}
+  // It borrows the memory of `room` for the sources, so that a warm planner allocates nothing.
+  GivenOptions(const copyplan_options* options, std::size_t rank, std::vector<ReplicaId>& room)
+      : GivenOptions(options != nullptr ? *options : kDefaultOptions, rank, room) {}
   GivenOptions(const GivenOptions&) = delete;
+  ~GivenOptions() {
+    if (options_.sources) room_ = std::move(*options_.sources);
+  }
 
   operator const Options&() const { return options_; }
 
  private:
-  GivenOptions(const copyplan_options& options, std::size_t rank)
-      : keep_(options.keep, rank, "keep"),
+  GivenOptions(const copyplan_options& options, std::size_t rank, std::vector<ReplicaId>& room)
+      : room_(room),
+        keep_(options.keep, rank, "keep"),
         options_{enumerator<Goal::copies>(options.goal, "goal"),
                  cap(options.max_ranges),
                  cap(options.max_copies),
@@ -46,10 +51,16 @@ class GivenOptions {
                  options.rounds ? Overflow::rounds : Overflow::refuse,
                  options.overfetch,
                  keep_.ranges(),
-                 options.skip_uninitialized ? Uninitialized::skip : Uninitialized::refuse} {}
+                 options.skip_uninitialized ? Uninitialized::skip : Uninitialized::refuse} {
+    const std::span sources = given(options.sources, options.source_count, "sources");
+    if (options.sources == nullptr) return;
+    room.assign(sources.begin(), sources.end());
+    options_.sources = std::move(room);
+  }
 
   static std::uint64_t cap(std::uint64_t value) { return value == 0 ? kNoCap : value; }
 
+  std::vector<ReplicaId>& room_;
   BoxList keep_;
   Options options_;  // Borrows keep_.
 };
@@ -93,6 +104,7 @@ char* written_by(Write write) {
 
 struct copyplan_planner : Planner {
   GivenRequests reads;
+  std::vector<ReplicaId> sources;
 };
 
 copyplan_status copyplan_planner_create(copyplan_planner** planner) {
@@ -113,9 +125,9 @@ copyplan_status copyplan_plan(copyplan_planner* planner, const copyplan_director
   return guarded([&] {
     const std::size_t rank = given(directory, "directory").rank;
     const BoxList list(given(request, "request").ranges, rank, "ranges");
-    given(planner, "planner")
-        .plan(*directory, request_of(*request, list), GivenOptions(options, rank),
-              given(schedule, "schedule"));
+    const GivenOptions given_options(options, rank, given(planner, "planner").sources);
+    planner->plan(*directory, request_of(*request, list), given_options,
+                  given(schedule, "schedule"));
     schedule->note_plan();
   });
 }
@@ -128,7 +140,7 @@ copyplan_status copyplan_plan_together(copyplan_planner* planner,
   return guarded([&] {
     const std::size_t rank = given(directory, "directory").rank;
     const auto& requests = given(planner, "planner").reads.read(given(reads, count, "reads"), rank);
-    planner->plan_together(*directory, requests, GivenOptions(options, rank),
+    planner->plan_together(*directory, requests, GivenOptions(options, rank, planner->sources),
                            given(schedule, "schedule"));
     schedule->note_plan();
   });
@@ -189,7 +201,8 @@ copyplan_status copyplan_dump(const copyplan_directory* directory, const copypla
   return produce(text, "text", [&] {
     const std::size_t rank = given(directory, "directory").rank;
     const Format style = enumerator<Format::svg>(format, "format");
-    const GivenOptions given_options(options, rank);
+    std::vector<ReplicaId> sources;
+    const GivenOptions given_options(options, rank, sources);
     GivenRequests given_requests;
     const Step step{given_requests.read(given(requests, count, "requests"), rank), count != 1,
                     given_options};

@@ -5,6 +5,7 @@
 #include "copyplan/dryrun/dump.hpp"
 #include "copyplan/dryrun/scenario_file.hpp"
 #include "copyplan/testing/generate.hpp"
+#include "copyplan/testing/reshard.hpp"
 
 // Each command returns its exit status, or throws.
 
@@ -29,6 +30,7 @@ struct Arguments {
   std::uint32_t memories = 0;
   std::uint64_t seed = 1;
   testing::GenerateOptions generate;
+  std::optional<testing::Resharding> resharding;
 };
 
 Status plan(const Arguments& arguments);

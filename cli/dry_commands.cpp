@@ -24,6 +24,37 @@ std::string compared(double theirs, double ours) {
                       : "the same";
 }
 
+// One measure, summed over the steps that both planners have done.
+struct Race {
+  void add(double their_ns, double our_ns) {
+    theirs += their_ns;
+    ours += our_ns;
+    ++steps;
+  }
+  [[nodiscard]] std::string text(std::string_view measure) const {
+    if (steps == 0) return "";
+    return fmt::format("; {} {} against copyplan's {}: {}", measure, readable_time(theirs),
+                       readable_time(ours), compared(theirs, ours));
+  }
+
+  double theirs = 0;
+  double ours = 0;
+  std::size_t steps = 0;
+};
+
+void print_step(std::size_t index, const Verdict::Comparison& step) {
+  const auto totals = [&](const Totals& t) {
+    const std::string finish = ", finishes in " + readable_time(t.timing.finish_ns);
+    return fmt::format("copies {}, {}, {}{}", t.copies, readable_bytes(t.bytes),
+                       readable_time(t.cost_ns), step.finish_bound_ns ? finish : "");
+  };
+  fmt::print(std::cout, "step {}: safe; {}; copyplan: {}\n", index, totals(step.theirs),
+             step.ours ? totals(*step.ours) : "refuses it");
+  if (!step.finish_bound_ns || step.theirs.copies == 0) return;
+  fmt::print(std::cout, "  no schedule finishes in less than {}; {}\n",
+             readable_time(*step.finish_bound_ns), busiest_text(step.theirs.timing));
+}
+
 }  // namespace
 
 Scenario load_scenario(const Arguments& arguments) {
@@ -58,30 +89,38 @@ Status verify(const Arguments& arguments) {
   const Scenario scenario = load_scenario(arguments);
   const Verdict verdict = as_input(
       [&] { return judge(scenario, text_of(arguments.output), source_name(arguments.output)); });
-  double their_cost = 0;
-  double our_cost = 0;
-  for (std::size_t index = 0; const auto& [theirs, ours] : verdict.steps) {
-    const auto totals = [](const Totals& t) {
-      return fmt::format("copies {}, {}, {}", t.copies, readable_bytes(t.bytes),
-                         readable_time(t.cost_ns));
-    };
-    fmt::print(std::cout, "step {}: safe; {}; copyplan: {}\n", index++, totals(theirs),
-               ours ? totals(*ours) : "refuses it");
-    their_cost += ours ? theirs.cost_ns : 0;
-    our_cost += ours ? ours->cost_ns : 0;
+  Race cost;
+  Race finish;
+  std::size_t refused = 0;
+  for (std::size_t index = 0; const Verdict::Comparison& step : verdict.steps) {
+    print_step(index++, step);
+    if (!step.ours) {
+      ++refused;
+    } else if (step.finish_bound_ns) {
+      finish.add(step.theirs.timing.finish_ns, step.ours->timing.finish_ns);
+    } else {
+      cost.add(step.theirs.cost_ns, step.ours->cost_ns);
+    }
   }
   if (verdict.fault) {
     fmt::print(std::cout, "not safe: {}\n", *verdict.fault);
     return kFailed;
   }
-  fmt::print(std::cout, "safe; cost {} against copyplan's {}: {}\n", readable_time(their_cost),
-             readable_time(our_cost), compared(their_cost, our_cost));
+  fmt::print(std::cout, "safe{}{}", cost.text("cost"), finish.text("reads together finish in"));
+  if (refused > 0) {
+    fmt::print(std::cout, "; copyplan refuses {} of the {} steps, and those are not compared",
+               refused, verdict.steps.size());
+  }
+  fmt::print(std::cout, "\n");
   return kDone;
 }
 
 Status generate(const Arguments& arguments) {
-  write_scenario(as_input([&] { return testing::generate(arguments.seed, arguments.generate); }),
-                 std::cout);
+  const auto make = [&] {
+    return arguments.resharding ? testing::generate(*arguments.resharding)
+                                : testing::generate(arguments.seed, arguments.generate);
+  };
+  write_scenario(as_input(make), std::cout);
   return kDone;
 }
 

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <CLI/CLI.hpp>
 #include <iostream>
 
@@ -13,6 +15,7 @@ constexpr const char* kFooter = R"(Examples:
   copyplan plan scenario.json --format svg > a.svg  draw it
   copyplan run scenario.json --backend cuda         run it on real bytes, and check them
   copyplan generate --seed 7 | copyplan plan -      make a scenario to start from
+  copyplan generate reshard --from 32x1 --to 1x4    make one that moves shards between nodes
   copyplan verify scenario.json output.json         judge another planner's schedules
 
 Exit status: 0 done; 1 a step was refused, a check failed or the work could not be done;
@@ -51,6 +54,7 @@ void add_scenario(CLI::App& command, Arguments& arguments) {
   add("max_copy_bytes", "N", "Longer copies are cut into pieces");
   add("overflow", "refuse|rounds", "What to do past a cap");
   add("keep", "RANGES", "Ranges in use, as JSON: [[0,10]]");
+  add("sources", "NAMES", R"(The only replicas to read, as JSON: ["host"])");
   add("uninitialized", "refuse|skip", "What to do about elements that no replica holds");
   group.add_flag_function(
       "--overfetch,!--no-overfetch",
@@ -58,6 +62,33 @@ void add_scenario(CLI::App& command, Arguments& arguments) {
         arguments.overrides["overfetch"] = count > 0 ? "true" : "false";
       },
       "Whether copies may cover elements that were not requested");
+}
+
+// `generate reshard`
+void add_resharding(CLI::App& generating, Arguments& arguments) {
+  const auto given = std::make_shared<testing::Resharding>();
+  CLI::App& command = *generating.add_subcommand(
+      "reshard", "Print a resharding between two meshes of GPUs, on a cluster of nodes");
+  command.callback([&arguments, given] { arguments.resharding = *given; });
+  const auto add = [&](const std::string& flag, auto& value, const std::string& help) {
+    return command.add_option(flag, value, help)
+        ->capture_default_str()
+        ->check(CLI::PositiveNumber.description(""));
+  };
+  const auto add_extents = [&](const std::string& flag, std::vector<Index>& extents,
+                               const std::string& help) {
+    add(flag, extents, help)
+        ->delimiter('x')
+        ->type_name("NxN")
+        ->default_str(fmt::to_string(fmt::join(extents, "x")));
+  };
+  add_extents("--shape", given->shape, "The array's extents");
+  add("--element-bytes", given->element_bytes, "The size of an element");
+  add_extents("--from", given->from, "The shards along each axis that hold the array");
+  add_extents("--to", given->to, "The shards along each axis that read it");
+  add("--copies", given->copies, "How many meshes read it");
+  add("--node-gpus", given->gpus_per_node, "The GPUs of one node");
+  command.add_flag("--in-place", given->in_place, "The readers share the holders' GPUs");
 }
 
 int dispatch(int argc, char** argv) {
@@ -118,6 +149,8 @@ int dispatch(int argc, char** argv) {
   generating.add_flag_callback(
       "--no-options", [&] { arguments.generate.with_options = false; },
       "No goals, caps or refusals");
+  generating.require_subcommand(0, 1);
+  add_resharding(generating, arguments);
 
   add_command("topology", &topology, "Measure this machine's links, and print them as a scenario's")
       .add_option("--memories", arguments.memories,

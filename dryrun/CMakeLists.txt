@@ -9,10 +9,12 @@ copyplan_library(dryrun
   dumps/text.cpp
   dumps/trace.cpp
   dumps/write_scenario.cpp
+  finish_bound.cpp
   input/document.cpp
   input/judge.cpp
   input/read_scenario.cpp
-  readable.cpp)
+  readable.cpp
+  timing.cpp)
 target_link_libraries(copyplan_dryrun
   PUBLIC copyplan::planner
   PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

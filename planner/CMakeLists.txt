@@ -3,6 +3,7 @@ find_package(Boost 1.74 REQUIRED CONFIG)
 copyplan_library(planner
   caps/fitter.cpp
   caps/pieces.cpp
+  caps/trimmer.cpp
   cells/cell_map.cpp
   cells/cut_tree.cpp
   cells/holders.cpp
@@ -21,13 +22,23 @@ copyplan_library(planner
   range.cpp
   recorder.cpp
   region.cpp
+  routing/box_index.cpp
+  routing/chunks.cpp
+  routing/islands.cpp
+  routing/joint.cpp
+  routing/merger.cpp
+  routing/network.cpp
   routing/router.cpp
-  routing/sequence.cpp
+  routing/sequencer.cpp
+  routing/spanning_tree.cpp
+  routing/spreader.cpp
   routing/stages.cpp
+  routing/timetable.cpp
   scenario.cpp
   schedule.cpp
   solver/box_solver.cpp
   solver/grid.cpp
+  solver/hulls.cpp
   solver/line_caps.cpp
   solver/line_solver.cpp
   solver/survey.cpp

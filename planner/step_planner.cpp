@@ -27,6 +27,7 @@ void StepPlanner::begin(const State& state, const Options& options) {
     invalid("max_copy_bytes is ", options.max_copy_bytes, ", less than one element of ",
             state.shape.element_bytes(), " bytes");
   }
+  senders_.load(state, options);
   moves_.clear();
   keep_ = state.in_array(options.keep, keep_room_, memory_);
 }
@@ -71,7 +72,9 @@ void StepPlanner::plan(const State& state, const Request& request, const Options
   }
   const Task task =
       request.op == Operation::evict ? eviction_task(request) : task_for(request.replica, ranges);
-  if (!plan_direct(task, out)) plan_stages({&task, 1}, false, out);
+  if (plan_direct(task, out)) return;
+  const Problem problem = problem_of({&task, 1});
+  write_draft(joint_.plan_relayed(problem), out);
 }
 
 // One task for each replica that reads, by ascending id.
@@ -112,7 +115,8 @@ void StepPlanner::plan_together(const State& state, std::span<const Request> rea
     purpose_ = {Operation::read, tasks_.front().to, tasks_.front().wanted};
     if (plan_direct(tasks_.front(), out)) return;
   }
-  plan_stages(tasks_, true, out);
+  const Problem problem = problem_of(tasks_);
+  write_draft(joint_.plan_together(problem), out);
 }
 
 // False if the task needs a relay.
@@ -124,6 +128,8 @@ bool StepPlanner::plan_direct(const Task& task, Schedule& out) {
     write_stretches({}, true, out);
   } else if (!direct_.reaches_all()) {
     return false;
+  } else if (options_->goal == Goal::time && plan_shortcut(task, out)) {
+    return true;
   } else if (state_->shape.rank() == 1 && options_->max_copy_bytes == kNoCap) {
     plan_exactly(task, out);
   } else {
@@ -152,7 +158,7 @@ void StepPlanner::plan_exactly(const Task& task, Schedule& out) {
   }
   if (fits(result.stretches)) return write_stretches(result.stretches, result.optimal, out);
   direct_.append(result.stretches, moves_);
-  write_moves(false, true, out);
+  write_moves(true, out);
 }
 
 void StepPlanner::plan_heuristically(const Task& task, Schedule& out) {
@@ -172,22 +178,23 @@ void StepPlanner::plan_heuristically(const Task& task, Schedule& out) {
       direct_.load(*state_, task, other);
       direct_.solve(other, moves);
     };
-    fitter_.fit(*state_, *options_, attempt, moves_);
+    const Problem problem = problem_of({&task, 1});
+    fitter_.begin(problem);
+    if (!fitter_.fit(attempt, moves_)) fitter_.refuse();
   }
-  write_moves(false, is_unbeatable && moves_.size() == 1, out);
+  write_moves(is_unbeatable && moves_.size() == 1, out);
 }
 
-void StepPlanner::plan_stages(std::span<const Task> tasks, bool together, Schedule& out) {
-  stages_.prepare(*state_, tasks, *options_, together);
-  stages_.solve(CapFitter::goal_tariff(*options_), moves_);
-  if (needs_fitting(moves_.size())) {
-    const auto attempt = [this](const Tariff& tariff, std::vector<Move>& moves) {
-      stages_.solve(tariff, moves);
-    };
-    fitter_.fit(*state_, *options_, attempt, moves_);
+// Relays the loaded task if that costs less than its direct links. If not, it is left loaded.
+bool StepPlanner::plan_shortcut(const Task& task, Schedule& out) {
+  if (!relays_may_pay(*state_, senders_, direct_.sources.linked(), task.to)) return false;
+  const Problem problem = problem_of({&task, 1});
+  if (Draft* const draft = joint_.plan_shortcut(problem)) {
+    write_draft(*draft, out);
+    return true;
   }
-  sequencer_.arrange(*state_, moves_);
-  write_moves(true, moves_.empty(), out);
+  direct_.load(*state_, task, CapFitter::goal_tariff(*options_));
+  return false;
 }
 
 bool StepPlanner::needs_fitting(std::size_t copies) const {
@@ -224,37 +231,66 @@ void StepPlanner::write_stretches(std::span<const Stretch> stretches, bool optim
   writer.finish({total, cost, cost, optimal});
 }
 
-void StepPlanner::write_moves(bool in_stages, bool optimal, Schedule& out) {
+void StepPlanner::assign_rounds(std::span<const Move> moves) {
   rounds_.clear();
-  if (options_->overflow == Overflow::rounds) fitter_.assign_rounds(moves_, *options_, rounds_);
-  // Without caps the solver has run once, so its sources and their prices are still at hand.
-  const bool is_as_surveyed = !in_stages && !needs_fitting(kNoCap);
+  if (options_->overflow == Overflow::rounds) fitter_.assign_rounds(moves, *options_, rounds_);
+}
+
+Index StepPlanner::bytes_of(std::span<const Move> moves) const {
   Index total = 0;
+  for (const Move& move : moves) {
+    if (__builtin_add_overflow(total, move.box.size() * state_->shape.element_bytes(), &total)) {
+      fail(ErrorCode::too_large, "the schedule would move 2^64 bytes or more");
+    }
+  }
+  return total;
+}
+
+std::span<const ReplicaId> StepPlanner::parties_of(std::span<const Move> moves) {
+  parties_.clear(state_->slots.size());
+  for (const Move& move : moves) {
+    parties_.insert(move.from);
+    parties_.insert(move.to);
+  }
+  parties_.sort();
+  return parties_.ids();
+}
+
+void StepPlanner::add_moves(std::span<const Move> moves, ScheduleWriter& writer) const {
+  for (std::size_t i = 0; i < moves.size(); ++i) {
+    writer.add(moves[i], rounds_.empty() ? 0 : rounds_[i]);
+  }
+}
+
+// The moves are direct copies to one destination.
+void StepPlanner::write_moves(bool optimal, Schedule& out) {
+  assign_rounds(moves_);
+  // Without caps the solver has run once, so its sources and their prices are still at hand.
+  const bool is_as_surveyed = !needs_fitting(kNoCap);
+  Index total = 0;  // It writes no element twice, so this stays below the array's size.
   Cost cost = 0;
   for (const Move& move : moves_) {
     const Index bytes = move.box.size() * state_->shape.element_bytes();
-    if (__builtin_add_overflow(total, bytes, &total)) {
-      fail(ErrorCode::too_large, "the schedule would move 2^64 bytes or more");
-    }
+    total += bytes;
     cost += is_as_surveyed ? direct_.sources.price(move.from).of(bytes) : cost_of(*state_, move);
   }
-  if (!is_as_surveyed) {
-    parties_.clear(state_->slots.size());
-    for (const Move& move : moves_) {
-      parties_.insert(move.from);
-      parties_.insert(move.to);
-    }
-    parties_.sort();
-  }
-  const Cost finish = in_stages ? sequencer_.finish(*state_, moves_, rounds_) : cost;
-  const auto waits = in_stages ? sequencer_.waits() : std::span<const Sequencer::Wait>();
+  ScheduleWriter writer(out, *state_, purpose_, fills_ranges(true), moves_.size(), 0,
+                        is_as_surveyed ? direct_.survey.present.ids() : parties_of(moves_));
+  add_moves(moves_, writer);
+  writer.finish({total, cost, cost, optimal});
+}
 
-  ScheduleWriter writer(out, *state_, purpose_, fills_ranges(!in_stages), moves_.size(),
-                        waits.size(), (is_as_surveyed ? direct_.survey.present : parties_).ids());
-  for (std::size_t i = 0; i < moves_.size(); ++i)
-    writer.add(moves_[i], rounds_.empty() ? 0 : rounds_[i]);
-  for (const auto [copy, earlier] : waits) writer.add_wait(copy, earlier);
-  writer.finish({total, cost, finish, optimal});
+void StepPlanner::write_draft(Draft& draft, Schedule& out) {
+  const Index total = bytes_of(draft.moves);
+  assign_rounds(draft.moves);
+  if (!rounds_.empty()) joint_.time_in_rounds(draft, rounds_);
+  Cost cost = 0;
+  for (const Draft::Leg& leg : draft.legs) cost += leg.cost;
+  ScheduleWriter writer(out, *state_, purpose_, fills_ranges(false), draft.moves.size(),
+                        draft.waits.size(), parties_of(draft.moves));
+  add_moves(draft.moves, writer);
+  for (const auto [copy, earlier] : draft.waits) writer.add_wait(copy, earlier);
+  writer.finish({total, cost, draft.finish, draft.moves.empty()});
 }
 
 }  // namespace copyplan::detail

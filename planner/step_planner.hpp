@@ -1,8 +1,7 @@
 #pragma once
 
 #include "caps/fitter.hpp"
-#include "routing/sequence.hpp"
-#include "routing/stages.hpp"
+#include "routing/joint.hpp"
 #include "schedule_writer.hpp"
 #include "solver/line_caps.hpp"
 
@@ -20,25 +19,32 @@ class StepPlanner {
  private:
   void begin(const State& state, const Options& options);
   [[nodiscard]] Task task_for(ReplicaId to, BoxSpan wanted) const;
+  [[nodiscard]] Problem problem_of(std::span<const Task> tasks) const {
+    return {*state_, *options_, senders_, tasks};
+  }
   Task eviction_task(const Request& request);
   void list_tasks(std::span<const Request> reads);
   bool plan_direct(const Task& task, Schedule& out);
   void plan_exactly(const Task& task, Schedule& out);
   void plan_heuristically(const Task& task, Schedule& out);
-  void plan_stages(std::span<const Task> tasks, bool together, Schedule& out);
+  bool plan_shortcut(const Task& task, Schedule& out);
   [[nodiscard]] bool needs_fitting(std::size_t copies) const;
   [[nodiscard]] bool fills_ranges(bool is_direct) const;
   void write_stretches(std::span<const Stretch> stretches, bool optimal, Schedule& out);
-  void write_moves(bool in_stages, bool optimal, Schedule& out);
+  void assign_rounds(std::span<const Move> moves);
+  [[nodiscard]] Index bytes_of(std::span<const Move> moves) const;
+  std::span<const ReplicaId> parties_of(std::span<const Move> moves);
+  void add_moves(std::span<const Move> moves, ScheduleWriter& writer) const;
+  void write_moves(bool optimal, Schedule& out);
+  void write_draft(Draft& draft, Schedule& out);
 
   std::pmr::memory_resource* memory_;
   HolderSets sets_;
-  DirectSolver direct_{sets_, memory_};
+  Senders senders_;
+  DirectSolver direct_{sets_, senders_, memory_};
   CappedLine capped_line_;
-  Ports ports_;
-  Stages stages_{direct_, ports_, sets_, memory_};
-  Sequencer sequencer_{ports_, memory_};
   CapFitter fitter_;
+  JointPlanner joint_{direct_, fitter_, sets_, memory_};
 
   const State* state_ = nullptr;
   const Options* options_ = nullptr;

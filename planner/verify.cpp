@@ -82,6 +82,7 @@ class Verifier {
       each(replica.valid, state.layout.window(), [&](const Box& box) { state.valid.add(box); });
     }
     each(options.keep, holdings.shape.whole(), [&](const Box& box) { keep_.add(box); });
+    if (options.sources) sources_.insert(options.sources->begin(), options.sources->end());
   }
 
   std::optional<Violation> run(std::span<const Request> requests) {
@@ -159,6 +160,9 @@ class Verifier {
     const Memory to = holdings_.replicas[copy.to].memory;
     if (!holdings_.topology.link(from, to)) {
       return report(Rule::link, "needs a link from ", from, " to ", to);
+    }
+    if (options_.sources && !sources_.contains(copy.from)) {
+      return report(Rule::link, "reads a replica that is not among the sources");
     }
     const Layout& source = replicas_[copy.from].layout;
     const Layout& target = replicas_[copy.to].layout;
@@ -267,6 +271,7 @@ class Verifier {
   const Options& options_;
   const Schedule& schedule_;
   std::vector<State> replicas_;
+  std::set<ReplicaId> sources_;
   Tagged<Rank> keep_;
   Tagged<Rank> requested_;
   std::vector<std::pair<ReplicaId, Box>> wanted_;

@@ -35,6 +35,7 @@ copyplan_test(planner LINK test_main SOURCES
   planner/box_test.cpp
   planner/cell_map_test.cpp
   planner/directory_test.cpp
+  planner/joint_test.cpp
   planner/line_test.cpp
   planner/local_array_test.cpp
   planner/property_test.cpp

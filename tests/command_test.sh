@@ -52,6 +52,25 @@ expect 0 "+0.0%" verify "$work/made.json" "$work/made.out"
 expect 1 'breaks the rule "caps"' verify $tour "$work/tour.out" --max-copies 1
 expect 2 "copies" verify $tour $tour
 expect 2 "--seed" generate --seed -1
+expect 1 "among the sources" plan $tour --sources '[]'
+expect 2 "no replica is named" plan $tour --sources '["nobody"]'
+
+"$copyplan" generate reshard --shape 64x96 --from 4x1 --to 1x2 --copies 2 --node-gpus 4 >"$work/mesh.json"
+"$copyplan" plan "$work/mesh.json" --format json >"$work/mesh.out"
+expect 0 "reads together finish in" verify "$work/mesh.json" "$work/mesh.out"
+expect 0 "is busiest" plan "$work/mesh.json"
+expect 2 "has 1 axes" generate reshard --from 4
+
+# A pinwheel fits these caps, where the equal tiles that our planner cuts do not.
+cat >"$work/tight.json" <<'END'
+{"array": {"shape": [3, 3], "element_bytes": 1}, "options": {"max_copy_bytes": 2, "max_copies": 5},
+ "replicas": [{"name": "a", "memory": "host", "valid": [[[0, 3], [0, 3]]]}, {"name": "b", "memory": "gpu0"}],
+ "steps": [{"op": "read", "replica": "b"}]}
+END
+copies=$(printf '{"from": "a", "to": "b", "range": %s},' '[[0,1],[0,2]]' '[[0,2],[2,3]]' '[[2,3],[1,3]]' \
+  '[[1,3],[0,1]]' '[[1,2],[1,2]]')
+echo "{\"steps\": [{\"copies\": [${copies%,}]}]}" >"$work/tight.out"
+expect 0 "safe; copyplan refuses 1 of the 1 steps" verify "$work/tight.json" "$work/tight.out"
 
 for arguments in "plan $tour" "run $tour" generate --help; do
   # shellcheck disable=SC2086

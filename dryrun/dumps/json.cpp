@@ -1,5 +1,6 @@
 #include <fmt/ranges.h>
 
+#include "copyplan/dryrun/finish.hpp"
 #include "copyplan/dryrun/scenario_file.hpp"
 #include "dumps/writer.hpp"
 #include "input/document.hpp"
@@ -14,12 +15,18 @@ class JsonWriter final : public Writer {
     out_("{{\n  \"version\": {},\n  \"steps\": [", kFileVersion);
   }
 
-  void step(std::size_t index, const Step& /*step*/, const Directory& /*before*/,
+  void step(std::size_t index, const Step& step, const Directory& before,
             const Schedule& schedule) override {
-    out_(
-        R"({}    {{"optimal": {}, "bytes": {}, "cost_ns": {:.3f}, "finish_ns": {:.3f}, "copies": [)",
-        index == 0 ? "\n" : ",\n", schedule.optimal(), schedule.bytes(), schedule.cost_ns(),
-        schedule.finish_ns());
+    out_(R"({}    {{"optimal": {}, "bytes": {}, "cost_ns": {:.3f}, "finish_ns": {:.3f}, )",
+         index == 0 ? "\n" : ",\n", schedule.optimal(), schedule.bytes(), schedule.cost_ns(),
+         schedule.finish_ns());
+    if (step.together && !schedule.empty()) {
+      const Timing timing = timing_of(before, schedule);
+      out_(R"("finish_bound_ns": {:.3f}, "busiest": {{"memory": "{}", "{}_ns": {:.3f}}}, )",
+           finish_bound_ns(before, step), to_string(timing.busiest),
+           timing.is_sender ? "sending" : "receiving", timing.busy_ns);
+    }
+    out_(R"("copies": [)");
     for (std::size_t i = 0; i < schedule.size(); ++i) {
       const Copy& copy = schedule[i];
       out_.fast(FMT_COMPILE(R"({}      {{"from": {}, "to": {}, "range": )"), i == 0 ? "\n" : ",\n",

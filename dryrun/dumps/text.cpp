@@ -3,6 +3,7 @@
 #include <map>
 #include <set>
 
+#include "copyplan/dryrun/finish.hpp"
 #include "dumps/phrases.hpp"
 #include "dumps/table.hpp"
 #include "dumps/writer.hpp"
@@ -55,13 +56,17 @@ class Reasons {
     return count;
   }
 
+  [[nodiscard]] bool may_read(ReplicaId id) const {
+    return !options_.sources || std::ranges::find(*options_.sources, id) != options_.sources->end();
+  }
+
   [[nodiscard]] std::string choice(const Copy& copy, bool has_rivals) const {
     const double own = cost_of(before_, copy);
     std::size_t linked = 0;
     std::size_t equal = 0;
     for (const ReplicaId id : holders_) {
       const auto link = before_.topology().link(before_.memory(id), before_.memory(copy.to));
-      if (id == copy.to || !link) continue;
+      if (id == copy.to || !link || !may_read(id)) continue;
       if (cost_over(*link, copy.bytes) < own) return "free sooner than " + names_[id];
       ++linked;
       equal += cost_over(*link, copy.bytes) == own;
@@ -69,7 +74,9 @@ class Reasons {
     if (linked > 1)
       return fmt::format("{} of {} holders", equal == linked ? "as cheap as any" : "cheapest",
                          linked);
-    if (holders_.size() > 1) return "only holder with a link";
+    if (holders_.size() > 1) {
+      return options_.sources ? "only holder that it may read" : "only holder with a link";
+    }
     return has_rivals ? "only holder of all of it" : "only holder";
   }
 
@@ -96,6 +103,7 @@ class TextWriter final : public Writer {
     if (schedule.empty()) return;
     write_copies(step, before, schedule);
     write_links(before, schedule);
+    if (step.together) write_finish(step, before, schedule);
     write_cap_cost(step, before, schedule);
     write_saving(step, before, schedule);
   }
@@ -137,6 +145,12 @@ class TextWriter final : public Writer {
                  bytes_text(std::get<1>(total)), readable_time(std::get<2>(total))});
     }
     table.write(out_);
+  }
+
+  void write_finish(const Step& step, const Directory& before, const Schedule& schedule) {
+    const Timing timing = timing_of(before, schedule);
+    out_("  finishes in {}, and no schedule in less than {}; {}\n", readable_time(timing.finish_ns),
+         readable_time(finish_bound_ns(before, step)), busiest_text(timing));
   }
 
   void write_cap_cost(const Step& step, const Directory& before, const Schedule& schedule) {

@@ -123,6 +123,11 @@ class ScenarioWriter {
     word("overflow", &Options::overflow);
     value("overfetch", &Options::overfetch);
     word("uninitialized", &Options::uninitialized);
+    if (options.sources) {
+      std::vector<std::string_view> sources;
+      for (const ReplicaId id : *options.sources) sources.emplace_back(names_.at(id));
+      members.push_back(fmt::format(R"("sources": [{}])", fmt::join(sources, ", ")));
+    }
     bool keeps = false;
     options.keep.for_each([&](const Box& /*box*/) { keeps = true; });
     if (keeps) members.emplace_back("\"keep\": ");

@@ -77,6 +77,7 @@ class Judge {
       totals.bytes += static_cast<double>(copy.bytes);
       totals.cost_ns += detail::cost_of(directory_, copy);
     }
+    totals.timing = timing_of(directory_, schedule);
     return totals;
   }
 
@@ -100,6 +101,7 @@ class Judge {
       return report(to_string(violation->rule), violation->message);
     }
     verdict_.steps.push_back({totals_of(schedule), our_totals()});
+    if (step.together) verdict_.steps.back().finish_bound_ns = finish_bound_ns(directory_, step);
     apply(directory_, step, schedule);
   }
 

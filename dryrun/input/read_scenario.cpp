@@ -174,7 +174,7 @@ class ScenarioReader {
 
   void read_options(const Field& field, Options& options) {
     field.allow_keys({"goal", "max_copies", "max_ranges", "max_copy_bytes", "overflow", "overfetch",
-                      "keep", "uninitialized"});
+                      "keep", "uninitialized", "sources"});
     const auto take = [&](std::string_view key, auto member, auto parse) {
       const std::optional<Field> given = field.find(key);
       if (given) options.*member = given->is_null() ? Options{}.*member : parse(*given);
@@ -195,6 +195,12 @@ class ScenarioReader {
          at_least(scenario_.shape.element_bytes(), ", the size of one element"));
     take("keep", &Options::keep, [&](const Field& list) {
       return read_ranges(list, scenario_.shape.whole(), "the array");
+    });
+    take("sources", &Options::sources, [&](const Field& list) {
+      std::vector<ReplicaId> ids;
+      list.for_each(
+          [&](const Field& name) { ids.push_back(detail::read_replica_name(name, names_)); });
+      return std::optional(ids);
     });
   }
 

@@ -124,6 +124,12 @@ class Generator {
     options.overfetch = random_.percent(30);
     if (random_.percent(20)) options.keep = scatter(whole_, 1, 3);
     if (random_.percent(80)) options.uninitialized = Uninitialized::skip;
+    if (options_.kind == Kind::route && random_.percent(15)) {
+      options.sources.emplace();
+      for (ReplicaId id = 0; id < windows_.size(); ++id) {
+        if (random_.percent(85)) options.sources->push_back(id);
+      }
+    }
     return options;
   }
 

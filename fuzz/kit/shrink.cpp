@@ -62,6 +62,9 @@ void remove_replica(Scenario& scenario, ReplicaId id) {
       request.replica -= request.replica > id;
       request.to -= request.to > id;
     }
+    if (!step.options.sources) continue;
+    std::erase(*step.options.sources, id);
+    for (ReplicaId& source : *step.options.sources) source -= source > id;
   }
   std::erase_if(scenario.steps, [](const Step& step) { return step.requests.empty(); });
 }
@@ -150,7 +153,7 @@ class Shrinker {
          ...);
       };
       reset(&Options::goal, &Options::max_ranges, &Options::max_copies, &Options::max_copy_bytes,
-            &Options::overflow, &Options::overfetch, &Options::uninitialized);
+            &Options::overflow, &Options::overfetch, &Options::uninitialized, &Options::sources);
     }
   }
 

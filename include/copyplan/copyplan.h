@@ -169,6 +169,8 @@ typedef struct copyplan_options {
   bool overfetch;           ///< Copies may cover elements outside the requested ranges.
   bool skip_uninitialized;  ///< Elements that no replica holds are left out, and not refused.
   copyplan_ranges keep;     ///< In use: not rewritten where the destination holds them.
+  const uint32_t* sources;  ///< The only replicas that copies may read. Null is all of them.
+  size_t source_count;
 } copyplan_options;
 
 /// Scratch memory: once it and a schedule are warm, planning allocates nothing. One for each

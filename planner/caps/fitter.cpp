@@ -54,11 +54,11 @@ void CapFitter::assign_rounds(std::span<const Move> moves, const Options& option
 }
 
 CapFitter::Tally CapFitter::tally(std::span<const Move> moves) {
-  const Index element_bytes = state_->shape.element_bytes();
+  const Index element_bytes = problem_->state.shape.element_bytes();
   Tally sum;
   for (const Move& move : moves) {
     const Index pieces = Tiling(move.box, options_->max_copy_bytes / element_bytes).count();
-    const Price price = price_of(*state_, move.from, move.to);
+    const Price price = price_of(problem_->state, move.from, move.to);
     sum.copies += pieces;
     sum.bytes += Cost{move.box.size()} * element_bytes;
     sum.cost += price.latency * std::min(pieces, kMaxCopies) +
@@ -66,7 +66,8 @@ CapFitter::Tally CapFitter::tally(std::span<const Move> moves) {
     sum.cost = std::min(sum.cost, kNever);
   }
   find_touching(moves);
-  sum.ranges = state_->shape.rank() == 1 ? Cost{moves.size() - touching_.size()} : sum.copies;
+  sum.ranges =
+      problem_->state.shape.rank() == 1 ? Cost{moves.size() - touching_.size()} : sum.copies;
   return sum;
 }
 
@@ -79,23 +80,62 @@ bool CapFitter::is_better(const Tally& a, const Tally& b) const {
   const auto rank = [&](const Tally& tally) {
     const Goal goal = options_->goal;
     const Cost first = goal == Goal::bytes ? tally.bytes : goal == Goal::copies ? tally.copies : 0;
-    return std::tuple(!fits(tally), first, tally.cost);
+    return std::pair(first, tally.cost);
   };
   return rank(a) < rank(b);
 }
 
-// Keeps the result if it is the best so far.
-CapFitter::Tally CapFitter::try_tariff(const Tariff& tariff) {
-  trial_.clear();
-  (*attempt_)(tariff, trial_);
-  const Tally found = tally(trial_);
-  least_.copies = std::min(least_.copies, found.copies);
-  least_.ranges = std::min(least_.ranges, found.ranges);
-  if (is_better(found, best_tally_)) {
+// Leaves the moves as they were in `uncut_`.
+void CapFitter::cut(std::vector<Move>& moves) {
+  const Index max_elements = options_->max_copy_bytes / problem_->state.shape.element_bytes();
+  uncut_ = moves;
+  moves.clear();
+  for (const Move& move : uncut_) Tiling(move.box, max_elements).cut(move, moves);
+}
+
+// Cuts and trims the moves, unless they have no chance to fit, and notes their counts.
+CapFitter::Tally CapFitter::shape(std::vector<Move>& moves, bool may_waste) {
+  constexpr Cost kMostWorthTrimming = 1 << 20;
+  Tally found = tally(moves);
+  const auto note = [&] {
+    least_.copies = std::min(least_.copies, found.copies);
+    least_.ranges = std::min(least_.ranges, found.ranges);
+  };
+  if (fits(found) || (may_waste && found.copies <= kMostWorthTrimming)) {
+    if (found.copies > kMaxCopies) ScheduleWriter::refuse_copy_count();
+    if (found.copies > moves.size()) cut(moves);
+    if (may_waste) {
+      uncut_ = moves;
+      trimmer_.trim(*problem_, moves);
+      found = tally(moves);
+    }
+    // In one dimension, what was trimmed away may have joined ranges.
+    if (may_waste && !fits(found) && problem_->state.shape.rank() == 1 &&
+        options_->max_ranges != kNoCap) {
+      note();
+      moves = uncut_;
+      trimmer_.drop_idle(*problem_, moves);
+      found = tally(moves);
+    }
+  }
+  note();
+  return found;
+}
+
+// Keeps the trial if it fits, and is the best so far.
+CapFitter::Tally CapFitter::judge_trial(bool bridges) {
+  const Tally found = shape(trial_, bridges && options_->max_copy_bytes != kNoCap);
+  if (fits(found) && (!best_tally_ || is_better(found, *best_tally_))) {
     best_tally_ = found;
     *best_ = trial_;
   }
   return found;
+}
+
+CapFitter::Tally CapFitter::try_tariff(const Tariff& tariff) {
+  trial_.clear();
+  (*attempt_)(tariff, trial_);
+  return judge_trial(tariff.bridging);
 }
 
 Tariff CapFitter::penalty_tariff(Direction direction, Cost penalty) const {
@@ -111,7 +151,7 @@ void CapFitter::relax(Direction direction) {
   Cost low = kNanosecond;
   Cost high = highest_penalty(*options_);
   // Under the goal of fewest bytes, a byte outweighs any latency and the penalty any gap.
-  const Cost per_byte = std::min(Cost{1} << 54, high / Cost{state_->shape.bytes()});
+  const Cost per_byte = std::min(Cost{1} << 54, high / Cost{problem_->state.shape.bytes()});
   for (int step = 0; step < kSteps; ++step) {
     const int spread = bit_width(high) - bit_width(low);
     const Cost penalty = spread > 1 ? low << (spread / 2) : (low + high) / 2;
@@ -134,7 +174,7 @@ void CapFitter::squeeze() {
   constexpr std::array<Direction, 3> kDirections{{{true, false}, {false, true}, {true, true}}};
   bool any_fits = false;
   for (const Direction direction :
-       std::span(kDirections).first(state_->shape.rank() == 1 ? 3 : 1)) {
+       std::span(kDirections).first(problem_->state.shape.rank() == 1 ? 3 : 1)) {
     if (any_fits && direction.copies) break;
     const Tally found = try_tariff(penalty_tariff(direction, highest_penalty(*options_)));
     if (!fits(found)) continue;
@@ -142,37 +182,47 @@ void CapFitter::squeeze() {
     if (options_->goal != Goal::copies) relax(direction);
     if (options_->max_ranges == kNoCap) break;
   }
-  if (!any_fits) {
-    const auto narrow = [](Cost count) {
-      return static_cast<std::uint64_t>(std::min(count, Cost{kNoCap}));
-    };
-    throw cap_error(*options_, narrow(least_.copies), narrow(least_.ranges));
-  }
 }
 
-void CapFitter::fit(const State& state, const Options& options, const Attempt& attempt,
-                    std::vector<Move>& moves) {
-  state_ = &state;
-  options_ = &options;
+void CapFitter::begin(const Problem& problem) {
+  problem_ = &problem;
+  options_ = &problem.options;
+  least_ = {kNoCap, kNoCap};
+}
+
+void CapFitter::refuse() const {
+  throw cap_error(*options_, static_cast<std::uint64_t>(least_.copies),
+                  static_cast<std::uint64_t>(least_.ranges));
+}
+
+bool CapFitter::admit(std::vector<Move>& moves, bool may_waste) {
+  const bool is_free = !may_waste && options_->max_copy_bytes == kNoCap &&
+                       moves.size() <= std::min(options_->max_copies, options_->max_ranges);
+  return is_free || fits(shape(moves, may_waste));
+}
+
+bool CapFitter::fit(const Attempt& attempt, std::vector<Move>& moves) {
+  if (options_->max_copy_bytes == kNoCap && admit(moves, false)) return true;
   attempt_ = &attempt;
   best_ = &moves;
-  least_ = best_tally_ = tally(moves);
-  const bool must_cut = best_tally_.copies > moves.size();
-  if (must_cut && options.goal != Goal::bytes) {
-    // A long bridge may cost more pieces than it saves.
-    Tariff tariff = goal_tariff(options);
-    tariff.piece_bytes = options.max_copy_bytes;
-    try_tariff(tariff);
-    try_tariff({});
+  best_tally_.reset();
+  const Tariff goal = goal_tariff(*options_);
+  const Cost pieces = tally(moves).copies;
+  first_ = moves;
+  bool is_worth_cutting = true;
+  if (goal.bridging && pieces > moves.size()) {
+    // A long bridge may cost more pieces than it saves, and very many more than are worth cutting.
+    Tariff by_piece = goal;
+    by_piece.piece_bytes = options_->max_copy_bytes;
+    try_tariff(by_piece);
+    is_worth_cutting = pieces <= 4 * try_tariff({}).copies;
   }
-  if (!fits(best_tally_)) squeeze();
-  if (best_tally_.copies > kMaxCopies) ScheduleWriter::refuse_copy_count();
-  if (best_tally_.copies == moves.size()) return;
-  trial_ = moves;
-  moves.clear();
-  for (const Move& move : trial_) {
-    Tiling(move.box, options.max_copy_bytes / state.shape.element_bytes()).cut(move, moves);
+  if (is_worth_cutting) {
+    trial_ = first_;
+    judge_trial(goal.bridging);
   }
+  if (!best_tally_) squeeze();
+  return best_tally_.has_value();
 }
 
 }  // namespace copyplan::detail

@@ -3,7 +3,8 @@
 #include <span>
 #include <vector>
 
-#include "solver/sources.hpp"
+#include "problem.hpp"
+#include "routing/spanning_tree.hpp"
 
 namespace copyplan::detail {
 
@@ -13,7 +14,7 @@ struct Delivery {
 
   Box box;
   ReplicaId to = 0;
-  ReplicaId pin = kAnySource;  ///< The relay that fetches the box for this delivery alone.
+  ReplicaId pin = kAnySource;  ///< The one source that it must come from.
   std::uint32_t level = 1;     ///< Its source holds the box once all lower levels are done.
   bool forwards = false;       ///< Whether a higher level relies on it.
 };
@@ -25,12 +26,14 @@ class Router {
   Router(HolderSets& sets, std::pmr::memory_resource* memory) : sets_(sets), memory_(memory) {}
 
   /// `needers` maps each missing element, all inside `bounds`, to the replicas that need it.
-  /// Throws `no_route`.
-  void route(const State& state, const CellMap& needers, const Box& bounds, Goal goal,
-             std::vector<Delivery>& out);
+  /// Throws `no_route`. Given a tree, it keeps to its links and their turns, or returns false.
+  bool route(const Problem& problem, const CellMap& needers, const Box& bounds,
+             const SpanningTree* tree, std::vector<Delivery>& out);
+
+  /// Whether the last route gave a replica elements that it does not need.
+  [[nodiscard]] bool has_used_relay() const { return has_used_relay_; }
 
  private:
-  static constexpr std::uint32_t kNone = ~std::uint32_t{0};
   using Distance = std::pair<std::uint32_t, Cost>;  // Hops, unless the goal is time; then cost.
 
   struct Cell {
@@ -39,28 +42,38 @@ class Router {
     Holders needers;
     Holders covering;  // The replicas whose windows cover it.
   };
-  struct Place {  // What is known of a replica in the current cell and the current search.
+  struct Place {  // A replica that covers the current cell and does not hold it.
+    ReplicaId id;
     std::uint32_t delivery = kNone;
-    std::uint64_t search = 0;
-    Distance distance;
-    ReplicaId next = 0;
-    std::uint32_t first_feeder = kNone;
-    std::uint32_t feeder_count = 0;
+    std::uint32_t searched_for = kNone;  // The rest is of the search for this needer.
+    std::uint32_t next = kNone;
+    Distance distance{};
+  };
+  struct Way {  // How a needer is reached: from `source` to `entry`, and on by `Place::next`.
+    Distance distance{kNone, kNever};
+    ReplicaId source = 0;
+    std::uint32_t feeding = kNone;  // The delivery to `source`, unless that is a holder.
+    std::uint32_t entry = kNone;
   };
 
-  void grow_tree(const Cell& cell, std::vector<Delivery>& out);
-  void attach(const Cell& cell, ReplicaId needer, std::size_t tree, std::vector<Delivery>& out);
-  std::span<const ReplicaId> feeders(ReplicaId to);
-  [[noreturn]] void refuse(const Cell& cell, ReplicaId needer);
+  [[nodiscard]] Price price(ReplicaId from, ReplicaId to) const;
+  [[nodiscard]] bool is_served_directly(const Cell& cell, ReplicaId needer) const;
+  Way search(const Cell& cell, std::uint32_t needer, std::span<const Delivery> tree);
+  void follow(const Cell& cell, Way way, std::size_t first, std::vector<Delivery>& out);
+  bool grow_tree(const Cell& cell, std::vector<Delivery>& out);
+  [[noreturn]] void refuse(const Cell& cell, ReplicaId needer) const;
 
   HolderSets& sets_;
   std::pmr::memory_resource* memory_;
-  const State* state_ = nullptr;
-  std::uint32_t hop_ = 1;
-  std::uint64_t search_ = 0;
+  const Problem* problem_ = nullptr;
+  const SpanningTree* tree_ = nullptr;
+  bool has_used_relay_ = false;
   std::vector<Place> places_;
-  std::vector<ReplicaId> feeders_;
-  std::vector<std::pair<Distance, ReplicaId>> frontier_;
+  std::vector<std::pair<Distance, std::uint32_t>> frontier_;
 };
+
+/// False only if no way through other replicas costs less than a direct copy from any of `sources`.
+bool relays_may_pay(const State& state, const Senders& senders, std::span<const ReplicaId> sources,
+                    ReplicaId to);
 
 }  // namespace copyplan::detail

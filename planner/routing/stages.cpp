@@ -4,54 +4,54 @@
 
 namespace copyplan::detail {
 
-void Stages::prepare(const State& state, std::span<const Task> tasks, const Options& options,
-                     bool together) {
-  state_ = &state;
-  together_ = together;
-  piece_bytes_ = options.max_copy_bytes;
-  ports_.load(state);
+void Stages::begin(const Problem& problem) {
+  problem_ = &problem;
+  is_chained_ = false;
+  has_balanced_ = false;
   stages_.clear();
-  bool all_direct = true;
-  for (const Task& task : tasks) {
-    direct_.load(state, task, {});
-    check_held(direct_.survey, options);
-    if (!direct_.survey.any_needed) continue;
-    all_direct = all_direct && direct_.reaches_all();
-    // Whoever has the fastest link goes first, and can then feed the others.
-    stages_.push_back({task, all_direct ? direct_.sources.floor().per_byte : 0});
-  }
-  if (!all_direct) {
-    CellMap needers(state.shape.whole(), memory_);
-    std::optional<Box> bounds;
-    for (const Stage& stage : stages_) {
-      direct_.load(state, stage.task, {});
-      direct_.survey.for_each_needed([&](const Box& box, Holders /*sources*/) {
-        needers.update(box, Edit::gain(sets_, stage.task.to));
-        bounds = hull(bounds.value_or(box), box);
-      });
-    }
-    deliveries_.clear();
-    router_.route(state, needers, bounds.value(), options.goal, deliveries_);
-    stage_deliveries(tasks);
-  }
-  std::ranges::sort(stages_, {}, [](const Stage& s) { return std::pair(s.order, s.task.to); });
+  for (const Task& task : problem.tasks) stages_.push_back({task});
 }
 
-void Stages::stage_deliveries(std::span<const Task> tasks) {
-  // What a replica does not pass on can wait for its last level, and share copies with the rest.
-  std::pmr::vector<std::uint32_t> last_level(state_->slots.size(), memory_);
-  for (const Delivery& d : deliveries_) last_level[d.to] = std::max(last_level[d.to], d.level);
-  for (Delivery& d : deliveries_) d.level = d.forwards ? d.level : last_level[d.to];
-  std::ranges::sort(deliveries_, [](const Delivery& a, const Delivery& b) {
-    if (a.to != b.to || a.level != b.level)
-      return std::pair(a.to, a.level) < std::pair(b.to, b.level);
-    return corner_precedes(a.box, b.box);
-  });
+bool Stages::route(const SpanningTree* tree) {
+  const State& state = problem_->state;
+  CellMap needers(state.shape.whole(), memory_);
+  std::optional<Box> bounds;
+  for (const Task& task : problem_->tasks) {
+    direct_.load(state, task, {});
+    direct_.survey.for_each_needed([&](const Box& box, Holders /*sources*/) {
+      needers.update(box, Edit::gain(sets_, task.to));
+      bounds = hull(bounds.value_or(box), box);
+    });
+  }
+  deliveries_.clear();
+  if (!router_.route(*problem_, needers, bounds.value(), tree, deliveries_)) return false;
+  if (tree == nullptr) postpone_deliveries();
+  stage_deliveries();
+  return tree != nullptr || router_.has_used_relay();
+}
 
-  const std::size_t rank = state_->shape.rank();
+// What a replica does not pass on can wait for its last level, and share copies with the rest.
+void Stages::postpone_deliveries() {
+  std::ranges::sort(deliveries_, {}, [](const Delivery& d) { return std::pair(d.to, ~d.level); });
+  const Delivery* last = nullptr;
+  std::uint32_t last_level = 0;
+  for (Delivery& delivery : deliveries_) {
+    if (last == nullptr || last->to != delivery.to) last_level = delivery.level;
+    last = &delivery;
+    if (!delivery.forwards) delivery.level = last_level;
+  }
+}
+
+void Stages::stage_deliveries() {
+  std::ranges::sort(deliveries_, [](const Delivery& a, const Delivery& b) {
+    const auto order = std::pair(a.to, a.level) <=> std::pair(b.to, b.level);
+    return std::is_eq(order) ? corner_precedes(a.box, b.box) : std::is_lt(order);
+  });
+  const std::size_t rank = problem_->state.shape.rank();
   requested_.clear(rank);
-  for (const Task& task : tasks) requested_.append(task.wanted);
+  for (const Task& task : problem_->tasks) requested_.append(task.wanted);
   normalise(requested_, memory_);
+  is_chained_ = true;
   stages_.clear();
   boxes_.clear(rank);
   pins_.clear();
@@ -61,15 +61,15 @@ void Stages::stage_deliveries(std::span<const Task> tasks) {
     const auto last = std::find_if(first, deliveries_.end(), [&](const Delivery& d) {
       return d.to != first->to || d.level != first->level;
     });
-    const bool is_only = first->level == last_level[first->to] &&
-                         (first == deliveries_.begin() || first[-1].to != first->to);
-    add_stage({first, last}, tasks, is_only);
+    const bool is_first = first == deliveries_.begin() || first[-1].to != first->to;
+    const bool is_last = last == deliveries_.end() || last->to != first->to;
+    add_stage({first, last}, is_first && is_last);
     first = last;
   }
+  std::ranges::sort(stages_, {}, [](const Stage& s) { return std::pair(s.level, s.task.to); });
 }
 
-void Stages::add_stage(std::span<const Delivery> deliveries, std::span<const Task> tasks,
-                       bool is_only) {
+void Stages::add_stage(std::span<const Delivery> deliveries, bool is_only) {
   const ReplicaId to = deliveries.front().to;
   const std::size_t first_box = boxes_.size();
   const std::size_t first_pin = pins_.size();
@@ -79,68 +79,98 @@ void Stages::add_stage(std::span<const Delivery> deliveries, std::span<const Tas
     if (delivery.pin != Delivery::kAnySource) pins_.push_back({delivery.box, delivery.pin});
     forwards |= delivery.forwards;
   }
-  const auto own = std::ranges::lower_bound(tasks, to, {}, &Task::to);
-  const bool is_relay = own == tasks.end() || own->to != to;
-  Task task = tasks.front();
+  const Task* const own = problem_->task_of(to);
+  Task task = problem_->tasks.front();
   task.to = to;
   task.wanted = boxes_.span().subspan(first_box, deliveries.size());
   task.pins = std::span(pins_).subspan(first_pin);
-  task.also_allowed = is_relay || forwards ? requested_.span() : own->wanted;
+  task.also_allowed = own == nullptr || forwards ? requested_.span() : own->wanted;
   // A replica that is filled in several stages could bridge what another of them writes.
-  stages_.push_back({task, deliveries.front().level, is_only, is_relay});
+  stages_.push_back({task, deliveries.front().level, is_only, own == nullptr});
 }
 
-// A busy source makes the destination wait. Spread over the bytes, that wait steers the solver to
-// whichever source would finish first, which balances load and grows broadcast trees.
-void Stages::charge_for_waiting(ReplicaId to) {
-  Index elements = 0;
-  direct_.survey.for_each_needed([&](const Box& box, Holders) { elements += box.size(); });
-  const auto start = [&](ReplicaId id) {
-    const Cost ready = sets_.contains(direct_.survey.fresh, id) ? ready_[id] : 0;
-    return std::max({ports_.of(id).sent, ports_.of(to).received, ready});
-  };
-  Cost earliest = kNever;
-  for (const ReplicaId id : direct_.sources.linked()) earliest = std::min(earliest, start(id));
-  const Cost bytes{elements * state_->shape.element_bytes()};
-  for (const ReplicaId id : direct_.sources.linked()) {
-    if (start(id) > earliest) direct_.sources.surcharge(id, (start(id) - earliest) / bytes);
-  }
+// The reference lasts until the next call.
+Stages::Clock& Stages::clock_of(ReplicaId id) {
+  network_.enter(id);
+  clocks_.resize(network_.ports());
+  return clocks_[network_.port(id)];
+}
+
+// When a source could begin to send to the loaded task.
+Cost Stages::ready_at(ReplicaId id) {
+  const Clock clock = clock_of(id);
+  return std::max(clock.sent, sets_.contains(direct_.survey.fresh, id) ? clock.received : 0);
 }
 
 void Stages::note_load(std::span<const Move> moves) {
   for (const Move& move : moves) {
-    const Index bytes = move.box.size() * state_->shape.element_bytes();
-    const Cost pieces = bytes > piece_bytes_ ? (bytes - 1) / piece_bytes_ + 1 : 1;
-    const Cost cost = cost_of(*state_, move);
-    Ports::Port& from = ports_.of(move.from);
-    Ports::Port& to = ports_.of(move.to);
-    const Cost ready = sets_.contains(direct_.survey.fresh, move.from) ? ready_[move.from] : 0;
-    from.sent = std::max(from.sent, ready) + cost;
-    to.received = std::max(to.received + cost, from.sent);
-    // The first piece can be passed on while the others still arrive.
-    ready_[move.to] = to.received - cost + cost / pieces;
+    const Cost cost = cost_of(problem_->state, move);
+    const Clock source = clock_of(move.from);
+    const Cost sent = std::max(source.sent, is_chained_ ? source.received : 0) + cost;
+    clock_of(move.from).sent = sent;
+    Cost& received = clock_of(move.to).received;
+    received = std::max(received + cost, is_chained_ ? sent : 0);
   }
 }
 
-void Stages::solve(const Tariff& tariff, std::vector<Move>& out) {
-  CellMap gained(state_->shape.whole(), memory_);
-  ports_.reset();
-  ready_.assign(state_->slots.size(), 0);
+// A busy source makes the destination wait. Spread over the bytes, that wait steers the solver to
+// whichever source would finish first.
+void Stages::charge_for_waiting(ReplicaId to, std::span<const Move> earlier) {
+  Index elements = 0;
+  std::size_t sources = 0;
+  std::size_t pieces = 0;
+  direct_.survey.for_each_needed([&](const Box& box, Holders held) {
+    elements += box.size();
+    ++pieces;
+    sets_.for_each(held, [&](ReplicaId /*id*/) { ++sources; });
+  });
+  if (sources == pieces) return;  // There is no choice.
+  note_load(earlier.subspan(std::exchange(noted_, earlier.size())));
+  const Cost received = clock_of(to).received;
+  Cost earliest = kNever;
+  for (const ReplicaId id : direct_.sources.linked()) earliest = std::min(earliest, ready_at(id));
+  earliest = std::max(earliest, received);
+  const Cost bytes{elements * problem_->state.shape.element_bytes()};
+  for (const ReplicaId id : direct_.sources.linked()) {
+    if (ready_at(id) <= earliest) continue;
+    direct_.sources.surcharge(id, (ready_at(id) - earliest) / bytes + 1);
+    has_balanced_ = true;
+  }
+}
+
+bool Stages::solve(const Tariff& tariff, std::vector<Move>& out) {
+  std::optional<CellMap> gained;
+  if (is_chained_) gained.emplace(problem_->state.shape.whole(), memory_);
+  clocks_.clear();
+  noted_ = 0;
+  bool reaches_all = true;
   for (const Stage& stage : stages_) {
     Task task = stage.task;
-    task.gained = &gained;
+    if (is_chained_) task.gained = &*gained;
     Tariff own = tariff;
     own.bridging &= stage.may_bridge;
     // A relay makes no copy merely to join two ranges: that copy would serve nobody.
     if (stage.is_relay) own.per_copy += std::exchange(own.per_range, 0);
-    direct_.load(*state_, task, own);
-    if (together_) charge_for_waiting(task.to);
+    direct_.load(problem_->state, task, own);
+    check_held(direct_.survey, problem_->options);
+    // The remaining tasks are still checked, since `uninitialized` comes before `no_route`.
+    reaches_all = reaches_all && direct_.reaches_all();
+    if (!reaches_all) continue;
+    if (problem_->tasks.size() > 1) charge_for_waiting(task.to, out);
     const std::size_t first = out.size();
     direct_.solve(own, out);
-    if (&stage == &stages_.back()) break;
-    const std::span<const Move> moves = std::span(out).subspan(first);
-    if (together_) note_load(moves);
-    for (const Move& move : moves) gained.update(move.box, Edit::gain(sets_, move.to));
+    if (!is_chained_ || &stage == &stages_.back()) continue;
+    for (const Move& move : std::span(out).subspan(first)) {
+      gained->update(move.box, Edit::gain(sets_, move.to));
+    }
+  }
+  return reaches_all;
+}
+
+void Stages::solve_unbalanced(std::vector<Move>& out) {
+  for (const Task& task : problem_->tasks) {
+    direct_.load(problem_->state, task, {});
+    direct_.solve({}, out);
   }
 }
 

@@ -1,53 +1,74 @@
 #pragma once
 
-#include "routing/ports.hpp"
+#include "problem.hpp"
 #include "routing/router.hpp"
 #include "solver/direct.hpp"
 
 namespace copyplan::detail {
 
 /// Plans a step with several destinations or with relays, as a series of direct problems. Each
-/// stage fills one replica, from the first holders and from the stages before it.
+/// stage fills one replica: from the first holders and, once routed, from the stages before it.
 class Stages {
  public:
-  Stages(DirectSolver& direct, Ports& ports, HolderSets& sets, std::pmr::memory_resource* memory)
-      : direct_(direct), ports_(ports), sets_(sets), memory_(memory), router_(sets, memory) {}
+  Stages(DirectSolver& direct, Network& network, HolderSets& sets,
+         std::pmr::memory_resource* memory)
+      : direct_(direct), network_(network), sets_(sets), memory_(memory), router_(sets, memory) {}
 
-  /// Decides who receives what, and in which order. `tasks` has one for each destination, by
-  /// ascending replica. Throws `uninitialized` and `no_route`.
-  void prepare(const State& state, std::span<const Task> tasks, const Options& options,
-               bool together);
+  /// Makes one stage of each task.
+  void begin(const Problem& problem);
 
-  void solve(const Tariff& tariff, std::vector<Move>& out);
+  /// Lets each of those stages also read what the earlier ones have received.
+  void set_chained(bool is_chained) { is_chained_ = is_chained; }
+
+  /// Makes stages that relay where they must, or under the goal of time where that costs less.
+  /// Returns whether they fill any replica that needs nothing for itself. Throws `no_route`.
+  /// With a tree, they use only its links, and it returns whether those are enough.
+  bool route(const SpanningTree* tree);
+
+  /// Appends the moves. Returns false if the stages must be routed first. Throws `uninitialized`.
+  bool solve(const Tariff& tariff, std::vector<Move>& out);
+
+  /// Whether `solve` has steered any stage away from a busy source.
+  [[nodiscard]] bool has_balanced() const { return has_balanced_; }
+  /// Solves without bridging, and always from the cheapest sources.
+  void solve_unbalanced(std::vector<Move>& out);
 
  private:
   struct Stage {
     Task task;
-    std::uint64_t order = 0;
+    std::uint32_t level = 0;
     bool may_bridge = true;
     bool is_relay = false;  // It requested nothing itself.
   };
+  struct Clock {
+    Cost sent = 0;
+    Cost received = 0;
+  };
 
-  void stage_deliveries(std::span<const Task> tasks);
-  void add_stage(std::span<const Delivery> deliveries, std::span<const Task> tasks, bool is_only);
-  void charge_for_waiting(ReplicaId to);
+  void postpone_deliveries();
+  void stage_deliveries();
+  void add_stage(std::span<const Delivery> deliveries, bool is_only);
+  Clock& clock_of(ReplicaId id);
+  Cost ready_at(ReplicaId id);
   void note_load(std::span<const Move> moves);
+  void charge_for_waiting(ReplicaId to, std::span<const Move> earlier);
 
   DirectSolver& direct_;
-  Ports& ports_;
+  Network& network_;
   HolderSets& sets_;
   std::pmr::memory_resource* memory_;
   Router router_;
 
-  const State* state_ = nullptr;
-  bool together_ = false;
-  std::uint64_t piece_bytes_ = kNoCap;
+  const Problem* problem_ = nullptr;
+  bool is_chained_ = false;
+  bool has_balanced_ = false;
   std::vector<Stage> stages_;
   std::vector<Delivery> deliveries_;
   BoxList boxes_;  // The stages' tasks point into these three.
   std::vector<Pin> pins_;
   BoxList requested_;
-  std::vector<Cost> ready_;  // When each replica can begin to pass on what it has received.
+  std::vector<Clock> clocks_;  // For each port, after the first `noted_` moves.
+  std::size_t noted_ = 0;
 };
 
 /// Throws `uninitialized` if the options say so and the survey found an element that nobody holds.

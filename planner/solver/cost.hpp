@@ -66,4 +66,11 @@ struct Move {
   ReplicaId to = 0;
 };
 
+/// One move of a list must wait for an earlier one.
+struct Wait {
+  std::uint32_t copy;
+  std::uint32_t after;
+  auto operator<=>(const Wait&) const = default;
+};
+
 }  // namespace copyplan::detail

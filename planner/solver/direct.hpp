@@ -1,6 +1,7 @@
 #pragma once
 
 #include "solver/box_solver.hpp"
+#include "solver/hulls.hpp"
 #include "solver/line_solver.hpp"
 
 namespace copyplan::detail {
@@ -8,15 +9,15 @@ namespace copyplan::detail {
 /// The solver for one destination and direct copies, in any number of dimensions.
 class DirectSolver {
  public:
-  DirectSolver(HolderSets& sets, std::pmr::memory_resource* memory)
-      : survey(sets, memory), sources(sets, survey.present), boxes_(memory) {}
+  DirectSolver(HolderSets& sets, const Senders& senders, std::pmr::memory_resource* memory)
+      : survey(sets, memory), sources(sets, survey.present), senders_(senders), boxes_(memory) {}
 
   /// Surveys the task and prices its sources under a tariff.
   void load(const State& state, const Task& task, const Tariff& tariff) {
     to_ = task.to;
     element_bytes_ = state.shape.element_bytes();
     survey.take(state, task, tariff.bridging);
-    sources.load(state, task.to);
+    sources.load(state, senders_, task.to);
     set_unit();
     if (tariff.per_byte == 0 && tariff.piece_bytes == kNoCap) return;
     for (const ReplicaId id : sources.linked()) {
@@ -41,11 +42,15 @@ class DirectSolver {
   /// line: `solve_line` then finds the optimum.
   bool solve_boxes(const Tariff& tariff, std::vector<Move>& out) {
     if (survey.is_line()) return false;
-    if (boxes_.solve_at_once(survey.pieces(), sources, tariff, to_, out)) return true;
+    const bool wants_fewest = tariff.per_copy > 0 && tariff.bridging && !tariff.dither;
+    if (!wants_fewest && boxes_.solve_at_once(survey.pieces(), sources, tariff, to_, out))
+      return true;
     survey.simplify();
     set_unit();
     if (survey.is_line()) return false;
+    const std::size_t first = out.size();
     boxes_.solve(survey.pieces(), sources, tariff, to_, out);
+    if (wants_fewest) hulls_.improve(survey.pieces(), sources, tariff, out, first);
     return true;
   }
 
@@ -72,10 +77,12 @@ class DirectSolver {
     sources.unit_bytes = element_bytes_ * (survey.is_line() ? survey.slab_size() : 1);
   }
 
+  const Senders& senders_;
   ReplicaId to_ = 0;
   Index element_bytes_ = 1;
   LineSolver line_;
   BoxSolver boxes_;
+  HullSolver hulls_;
 };
 
 }  // namespace copyplan::detail

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "solver/cost.hpp"
+#include "solver/senders.hpp"
 #include "state/roster.hpp"
 #include "state/state.hpp"
 
@@ -36,7 +37,7 @@ class Sources {
   Sources(HolderSets& holder_sets, const Roster& replicas) : sets(holder_sets), present(replicas) {}
 
   /// Prices the links from those present to `to`. Sets given to the other calls have no others.
-  void load(const State& state, ReplicaId to) {
+  void load(const State& state, const Senders& senders, ReplicaId to) {
     grow_to(prices_, present.size());
     grow_to(linked_, present.size());
     // In locals: reading back what was just stored would stall on the stores.
@@ -46,7 +47,7 @@ class Sources {
     Price previous;
     Price* next_price = prices_.data();
     for (const ReplicaId id : present.ids()) {
-      const Price price = price_of(state, id, to);
+      const Price price = senders.allows(id) ? price_of(state, id, to) : Price();
       *next_price++ = price;
       if (price.exists()) {
         is_uniform &= count == 0 || price == previous;

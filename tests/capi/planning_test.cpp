@@ -58,6 +58,16 @@ TEST_CASE_FIXTURE(Line, "each option reaches the planner") {
     options.rounds = true;
     CHECK((copies(kScattered) == 3 && summary().rounds == 3 && !summary().is_flat));
   }
+  SUBCASE("sources") {
+    options.sources = &gpu;
+    CHECK_STATUS(NO_ROUTE, "among the sources", plan(gpu, kWhole, &options));
+    const std::uint32_t holder = 0;
+    options.sources = &holder;
+    options.source_count = 1;
+    CHECK(copies(kWhole) == 1);
+    options.sources = nullptr;
+    CHECK_STATUS(INVALID_ARGUMENT, "`sources` is null", plan(gpu, kWhole, &options));
+  }
   SUBCASE("pieces") {
     options.max_copy_bytes = 1000;
     CHECK(copies(kWhole) == 4);

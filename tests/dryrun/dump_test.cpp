@@ -3,8 +3,10 @@
 #include <nlohmann/json.hpp>
 #include <sstream>
 
+#include "copyplan/dryrun/finish.hpp"
 #include "copyplan/dryrun/readable.hpp"
 #include "copyplan/testing/generate.hpp"
+#include "copyplan/testing/reshard.hpp"
 #include "support/allocations.hpp"
 #include "support/checks.hpp"
 
@@ -43,6 +45,29 @@ total: 1 step, 2 copies, 160 B, 5.00 us
 )");
   CHECK(readable_bytes(1536 << 20) == "1.50 GiB");
   CHECK(readable_time(12'345'678) == "12.3 ms");
+}
+
+TEST_CASE("a joint step shows its finish, a bound and the busiest memory") {
+  const Scenario scenario = testing::generate(testing::Resharding{
+      .shape = {1000, 1000}, .element_bytes = 1, .from = {2, 1}, .to = {1, 1}, .gpus_per_node = 2});
+  CHECK(mentions(dumped(scenario, Format::text),
+                 "finishes in 50.0 us, and no schedule in less than 42.5 us; "
+                 "gpu2 is busiest: it receives for 50.0 us"));
+  const auto step = nlohmann::json::parse(dumped(scenario, Format::json))["steps"][0];
+  CHECK(step["finish_bound_ns"] == 42'500);
+  CHECK(step["busiest"] == nlohmann::json{{"memory", "gpu2"}, {"receiving_ns", 50'000}});
+}
+
+TEST_CASE("no schedule finishes before the bound, and the timing is the planner's") {
+  for (std::uint64_t seed = 0; seed < 400; ++seed) {
+    CAPTURE(seed);
+    const Scenario scenario = testing::generate(
+        seed, {.kind = testing::Kind::route, .scale = seed % 2 == 0 ? 1U : 1001U});
+    play(scenario, [&](std::size_t index, const Directory& before, const Schedule& schedule) {
+      CHECK(timing_of(before, schedule).finish_ns == doctest::Approx(schedule.finish_ns()));
+      CHECK(finish_bound_ns(before, scenario.steps[index]) <= schedule.finish_ns() * 1.000001);
+    });
+  }
 }
 
 TEST_CASE("names stay text in every format") {

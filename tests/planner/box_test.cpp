@@ -118,6 +118,52 @@ TEST_CASE("a box is cut into the fewest equal tiles") {
   CHECK(fetch(shape, shape.whole(), {.max_copy_bytes = 2 * 5}).size() == 84);
 }
 
+TEST_CASE("the pieces of a bridge are trimmed, and those with nothing missing are dropped") {
+  const Options options{.goal = Goal::copies, .max_copy_bytes = 100};
+  const Schedule line =
+      fetch(Shape({1000}, 1), {{0, 90}, {120, 190}, {200, 210}, {240, 250}}, options);
+  REQUIRE(line.size() == 3);
+  CHECK(line[0].range == Box(0, 90));
+  CHECK(line[1].range == Box(120, 190));
+
+  const std::vector<Box> stale{
+      {{0, 1}, {0, 1}}, {{3, 4}, {9, 10}}, {{26, 27}, {0, 1}}, {{29, 30}, {9, 10}}};
+  const Schedule boxes = fetch(Shape({30, 10}, 1), stale, options);
+  CHECK(boxes.size() == 2);
+  CHECK(boxes.bytes() <= 80);
+
+  // A cap on ranges still needs the bridges.
+  const Options joined{.max_ranges = 1, .max_copy_bytes = 100};
+  CHECK(fetch(Shape({1000}, 1), {{0, 10}, {290, 300}}, joined).bytes() == 300);
+}
+
+TEST_CASE("a cap that one copy from each source would meet is met") {
+  // Four arms turn around a centre, so no plane parts the sources.
+  const std::vector<Box> tiles{{{0, 100}, {0, 200}},
+                               {{0, 200}, {200, 300}},
+                               {{200, 300}, {100, 300}},
+                               {{100, 300}, {0, 100}},
+                               {{100, 200}, {100, 200}}};
+  Directory directory(Shape({300, 300}, 4));
+  directory.add_replica({.valid = directory.shape().whole()});
+  testing::Random random(7);
+  for (std::uint32_t i = 0; i < tiles.size(); ++i) {
+    const ReplicaId id =
+        directory.add_replica({.memory = gpu(i), .window = tiles[i], .valid = tiles[i]});
+    for (int patch = 0; patch < 50; ++patch) {
+      const Index row = random.between(tiles[i][0].begin, tiles[i][0].end - 3);
+      const Index column = random.between(tiles[i][1].begin, tiles[i][1].end - 3);
+      directory.overwrite(id, Box({row, row + 3}, {column, column + 3}));
+    }
+  }
+  const Request all{0, directory.shape().whole()};
+  for (const Options& options : {Options{.max_copies = 5}, Options{.goal = Goal::copies}}) {
+    const Schedule schedule = directory.plan(all, options);
+    CHECK(schedule.size() == 5);
+    CHECK(!verify(directory, all, options, schedule));
+  }
+}
+
 TEST_CASE("a halo exchange takes the fewest copies known") {
   for (const auto& [rank, copies] : {std::pair(2U, 57U), {3U, 531U}}) {
     Directory directory(Shape(std::vector<Index>(rank, 256), 8));

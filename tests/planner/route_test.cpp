@@ -1,20 +1,11 @@
 #include "copyplan/planner.hpp"
 #include "support/checks.hpp"
+#include "support/networks.hpp"
 
 namespace copyplan {
 namespace {
 
 constexpr Index kGiB = Index{1} << 30;
-
-// Each GPU is linked with the host alone.
-std::vector<Link> star(std::uint32_t gpus) {
-  std::vector<Link> links;
-  for (std::uint32_t i = 0; i < gpus; ++i) {
-    links.push_back(Topology::default_link(host(), gpu(i)));
-    links.push_back(Topology::default_link(gpu(i), host()));
-  }
-  return links;
-}
 
 // Replica 0 is on the host, and replica i + 1 on GPU i.
 Directory cluster(std::uint32_t gpus, const Topology& topology, Index size = 1000) {
@@ -22,14 +13,6 @@ Directory cluster(std::uint32_t gpus, const Topology& topology, Index size = 100
   directory.add_replica({.name = "host"});
   for (std::uint32_t i = 0; i < gpus; ++i) directory.add_replica({.memory = gpu(i)});
   return directory;
-}
-
-Schedule together(const Directory& directory, const std::vector<Request>& reads,
-                  const Options& options = {}) {
-  Schedule schedule = Planner().plan_together(directory, reads, options);
-  const std::optional<Violation> violation = verify(directory, reads, options, schedule);
-  CHECK((violation ? violation->message : "") == "");
-  return schedule;
 }
 
 std::vector<Request> all_read(const Directory& directory, ReplicaId first) {
@@ -75,6 +58,61 @@ TEST_CASE("a relay takes the cheapest way among the windows that cover it") {
   const Schedule fastest = directory.plan({2, {0, 1000}}, {.goal = Goal::time});
   CHECK(fastest.bytes() == 3000);
   CHECK(fastest.size() == 3);
+}
+
+TEST_CASE("the goal of time goes around a slow link, where that costs less") {
+  std::vector<Link> links = ring(4);
+  links.push_back({gpu(0), gpu(2), 2500, 1});
+  Directory directory = cluster(4, Topology(links), kGiB);
+  directory.overwrite(1, {0, kGiB});
+  const Request all{3, {0, kGiB}};
+  const Schedule relayed = directory.plan(all, {.goal = Goal::time});
+  CHECK(relayed.cost_ns() == doctest::Approx(2 * (2500 + kGiB / 50.0)));
+  CHECK(!relayed.optimal());
+  CHECK(!verify(directory, all, {.goal = Goal::time}, relayed));
+  CHECK(directory.plan(all).size() == 1);
+  CHECK(directory.plan(all, {.goal = Goal::time, .max_copies = 1}).size() == 1);
+  CHECK(directory.plan(all, {.goal = Goal::time, .sources = {{1}}}).size() == 1);
+  CHECK(directory.plan({3, {0, 100}}, {.goal = Goal::time}).size() == 1);
+  const std::vector<Request> reads{all, {4, {0, 1}}};
+  CHECK(together(directory, reads, {.goal = Goal::time}).finish_ns() < 1.2 * kGiB / 50);
+}
+
+TEST_CASE("only the listed sources are read, as holders, relays or readers") {
+  Directory directory = cluster(3, {}, kGiB);
+  directory.overwrite(0, {0, kGiB});
+  directory.mark_valid(1, {0, kGiB});
+  const Request all{2, {0, kGiB}};
+  CHECK(directory.plan(all)[0].from == 1);
+  CHECK(directory.plan(all, {.sources = {{0}}})[0].from == 0);
+  for (const Copy& copy : together(directory, all_read(directory, 2), {.sources = {{0, 0}}})) {
+    CHECK(copy.from == 0);
+  }
+  CHECK_REFUSED(no_route, "none of them is among the sources",
+                directory.plan(all, {.sources = {{3}}}));
+  CHECK_REFUSED(invalid_argument, "no replica 9", directory.plan(all, {.sources = {{9}}}));
+  const Options none{.sources = std::vector<ReplicaId>()};
+  CHECK(directory.plan({1, {0, kGiB}}, none).empty());
+  CHECK(verify(directory, all, none, directory.plan(all))->rule == Rule::link);
+
+  Directory staged = cluster(2, Topology(star(2)));
+  staged.overwrite(1, {0, 1000});
+  CHECK(staged.plan({2, {0, 1000}}, {.sources = {{0, 1}}}).size() == 2);
+  CHECK_REFUSED(no_route, "among the sources", staged.plan({2, {0, 1000}}, {.sources = {{1}}}));
+}
+
+TEST_CASE("the pieces of a relayed bridge are trimmed at every hop") {
+  Directory directory = cluster(2, Topology(star(2)));
+  directory.overwrite(1, {0, 1000});
+  directory.mark_valid(2, {{90, 120}, {190, 200}, {210, 220}, {250, 1000}});
+  const Schedule schedule =
+      directory.plan({2, {0, 1000}}, {.goal = Goal::copies, .max_copy_bytes = 100});
+  CHECK(schedule.size() == 6);
+  for (const Copy& copy : schedule) {
+    const auto [begin, end] = copy.range[0];
+    CHECK(!directory.holds(2, {begin, begin + 1}));
+    CHECK(!directory.holds(2, {end - 1, end}));
+  }
 }
 
 TEST_CASE("no_route says what would fix it") {

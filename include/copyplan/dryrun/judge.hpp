@@ -5,6 +5,7 @@
 #include <string_view>
 #include <vector>
 
+#include "copyplan/dryrun/finish.hpp"
 #include "copyplan/planner/scenario.hpp"
 
 namespace copyplan {
@@ -13,12 +14,14 @@ struct Totals {
   std::uint64_t copies = 0;
   double bytes = 0;
   double cost_ns = 0;
+  Timing timing{};
 };
 
 struct Verdict {
   struct Comparison {
     Totals theirs;
-    std::optional<Totals> ours;  ///< From the same state; none if we refuse the step.
+    std::optional<Totals> ours;               ///< From the same state; none if we refuse the step.
+    std::optional<double> finish_bound_ns{};  ///< For reads together.
   };
 
   std::vector<Comparison> steps;     ///< Those that were safe.

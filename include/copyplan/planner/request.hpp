@@ -4,6 +4,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "copyplan/planner/layout.hpp"
 #include "copyplan/planner/ranges.hpp"
@@ -74,6 +75,8 @@ struct Options {
   bool overfetch = false;  ///< Whether copies may cover elements outside the requested ranges.
   Ranges keep{};           ///< In use: not rewritten where the destination holds them.
   Uninitialized uninitialized = Uninitialized::refuse;
+  /// The only replicas that copies may read, relays included. By default they may read all.
+  std::optional<std::vector<ReplicaId>> sources{};
 };
 
 }  // namespace copyplan

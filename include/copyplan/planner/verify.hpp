@@ -11,7 +11,7 @@ namespace copyplan {
 
 /// What every schedule must keep to, in the order in which `verify` checks each copy.
 enum class Rule : std::uint8_t {
-  link,       ///< A copy joins two different replicas over a link.
+  link,       ///< A copy joins two different replicas over a link, and reads one of `sources`.
   window,     ///< It is not empty, and lies inside both windows.
   layout,     ///< Its offsets, bytes and dims are those of its range.
   order,      ///< It waits only for earlier copies; rounds start at 0 and rise by at most 1.

@@ -1,0 +1,223 @@
+#include "routing/joint.hpp"
+
+#include "cells/boxes.hpp"
+
+namespace copyplan::detail {
+namespace {
+
+// Copies and waits cost a real backend more than the model says, so a schedule with more of them
+// must finish earlier by this much.
+Cost margin_of(Cost finish) { return finish / 20; }
+
+}  // namespace
+
+void JointPlanner::begin(const Problem& problem) {
+  problem_ = &problem;
+  best_ = nullptr;
+  has_relays_ = false;
+  direct_finish_ = kNever;
+  network_.begin(problem.state, problem.senders);
+  fitter_.begin(problem);
+  stages_.begin(problem);
+}
+
+Draft& JointPlanner::conclude() {
+  if (best_ == nullptr) fitter_.refuse();
+  return *best_;
+}
+
+// A draft replaces the best so far if it finishes before this. A direct one needs no margin, and no
+// margin reaches past a direct one, so the result is never later than direct copies.
+Cost JointPlanner::deadline(const Draft& draft, Kind kind) const {
+  if (best_ == nullptr) return kNever;
+  const std::size_t copies = draft.moves.size();
+  const std::size_t best_copies = best_->moves.size();
+  if (problem_->options.goal == Goal::copies && copies != best_copies) {
+    return copies < best_copies ? kNever : 0;
+  }
+  const Cost finish = best_->finish;
+  const bool has_fewer_waits = kind == Kind::flat && !best_->waits.empty();
+  if (copies < best_copies || (copies == best_copies && has_fewer_waits)) {
+    return std::min(finish + margin_of(finish), std::max(direct_finish_, finish)) + 1;
+  }
+  return kind == Kind::passing_on ? finish - margin_of(finish) : finish;
+}
+
+// Orders a draft that fits the caps, and returns whether it is now the best.
+bool JointPlanner::consider(Draft& draft, Kind kind) {
+  network_.enter(draft.moves);
+  sequencer_.weigh(draft);
+  const Cost due = deadline(draft, kind);
+  draft.finish = draft.floor();
+  if (draft.finish < due) {
+    if (kind != Kind::flat) sequencer_.find_waits(draft);
+    sequencer_.time(draft);
+    sequencer_.reorder(draft);
+  }
+  if (kind != Kind::passing_on) direct_finish_ = std::min(direct_finish_, draft.finish);
+  if (draft.finish >= due) return false;
+  best_ = &draft;
+  return true;
+}
+
+// The same for moves that bridge nothing, and that have not been cut or held against the caps.
+bool JointPlanner::try_moves(Draft& draft, Kind kind) {
+  return fitter_.admit(draft.moves, false) && consider(draft, kind);
+}
+
+// The stages as they stand, under the goal and with whatever bridges the caps need.
+void JointPlanner::try_fitted(Kind kind) {
+  Draft& draft = spare();
+  const auto attempt = [this](const Tariff& tariff, std::vector<Move>& moves) {
+    stages_.solve(tariff, moves);
+  };
+  draft.moves.clear();
+  attempt(CapFitter::goal_tariff(problem_->options), draft.moves);
+  if (fitter_.fit(attempt, draft.moves)) consider(draft, kind);
+}
+
+// Fills the readers one after another, each also from those before it.
+void JointPlanner::try_chained() {
+  stages_.set_chained(true);
+  try_fitted(Kind::passing_on);
+  stages_.set_chained(false);
+}
+
+// The merged draft goes first: where it wins by far, the plain one need not even be ordered.
+void JointPlanner::try_direct() {
+  network_.enter(plain_.moves);
+  if (merger_.merge(plain_.moves, spare().moves)) try_moves(spare(), Kind::passing_on);
+  if (merger_.is_ragged()) try_chained();
+  try_moves(plain_, Kind::flat);
+  if (!stages_.has_balanced()) return;
+  // Balancing sees one reader at a time, and may take a source that a later one needs more.
+  spare().moves.clear();
+  stages_.solve_unbalanced(spare().moves);
+  try_moves(spare(), Kind::flat);
+}
+
+// Relays around slow links, where the slowest link that is used looks worth it.
+void JointPlanner::try_shortcuts() {
+  constexpr std::size_t kMaxReaders = 64;  // Routing takes the cube of their number.
+  if (problem_->tasks.size() > kMaxReaders) return;
+  const Move slowest = std::ranges::max(plain_.moves, {}, [&](const Move& move) {
+    return network_.price(move.from, move.to).per_byte;
+  });
+  if (!relays_may_pay(problem_->state, problem_->senders, {&slowest.from, 1}, slowest.to)) return;
+  if (!stages_.route(nullptr)) return;
+  spare().moves.clear();
+  stages_.solve({}, spare().moves);
+  if (!try_moves(spare(), Kind::passing_on)) return;
+  plain_.moves = best_->moves;
+  has_relays_ = true;
+}
+
+void JointPlanner::try_tree() {
+  network_.enter(plain_.moves);
+  tree_.grow(plain_.moves);
+  if (stages_.route(&tree_)) try_fitted(Kind::passing_on);
+}
+
+// Whether the busiest sender or receiver spends much of its time on bytes that also go to others
+// who could pass them on. It looks at a few of that port's copies, drawn by their duration.
+bool JointPlanner::could_be_relieved(bool is_sender) const {
+  constexpr Cost kSamples = 8;
+  const Draft& draft = *best_;
+  const Draft::Busiest busiest = is_sender ? draft.sender : draft.receiver;
+  // Where the busiest receiver never waits, only a faster link to it can help.
+  const bool any_helps = draft.finish - margin_of(draft.finish) > draft.receiver.load;
+  if (is_sender && !any_helps) return false;
+  const Cost stride = busiest.load / kSamples + 1;
+  Cost passed = stride / 2;
+  Cost shared_time = 0;
+  for (std::size_t i = 0; i < draft.moves.size(); ++i) {
+    const Draft::Leg& leg = draft.legs[i];
+    if ((is_sender ? leg.sender : leg.receiver) != busiest.port) continue;
+    passed += leg.cost;
+    if (passed < stride) continue;
+    const Cost samples = passed / stride;
+    passed %= stride;
+    const Move& move = draft.moves[i];
+    Cost shared = 0;
+    for (const Move& other : draft.moves) {
+      const Index size = other.to == move.to ? 0 : shared_size(move.box, other.box);
+      if (size == 0) continue;
+      const Price price = network_.price(other.to, move.to);
+      if (any_helps || (price.exists() && price.per_byte < leg.per_byte)) shared += size;
+    }
+    const Cost bytes =
+        std::min(shared, Cost{move.box.size()}) * problem_->state.shape.element_bytes();
+    constexpr Cost kWhole = 64;
+    shared_time += samples * (bytes * leg.per_byte / (leg.cost / kWhole + 1));
+    if (shared_time >= kWhole) return true;  // An eighth of the samples.
+  }
+  return false;
+}
+
+// Tries whole chunks, then pieces down to the size that should be best, and on while that gains.
+void JointPlanner::try_spread() {
+  if (!could_be_relieved(false) && !could_be_relieved(true)) return;
+  network_.enter(plain_.moves);
+  if (!spreader_.load(plain_.moves)) return;
+  const Index best_piece = spreader_.best_piece();
+  const Options& options = problem_->options;
+  const Cost most_copies = options.overflow == Overflow::refuse ? options.max_copies : kNoCap;
+  Index piece = spreader_.largest_chunk();
+  while (true) {
+    Draft& draft = spare();
+    const Cost due = best_->finish - margin_of(best_->finish);
+    const bool has_gained = spreader_.spread(piece, due, draft.moves) &&
+                            fitter_.admit(draft.moves, has_relays_) &&
+                            consider(draft, Kind::passing_on);
+    if (piece == 1 || (piece <= best_piece && !has_gained)) return;
+    piece = (piece + 1) / 2;
+    if (spreader_.copies_with(piece) > most_copies) return;
+    while (piece / 4 > best_piece && spreader_.copies_with(piece / 2) <= most_copies) {
+      piece = (piece + 1) / 2;
+    }
+  }
+}
+
+Draft& JointPlanner::plan_together(const Problem& problem) {
+  begin(problem);
+  plain_.moves.clear();
+  has_relays_ = !stages_.solve({}, plain_.moves);
+  const Goal goal = problem.options.goal;
+  if (has_relays_) {
+    stages_.route(nullptr);
+    plain_.moves.clear();
+    stages_.solve({}, plain_.moves);
+    try_moves(plain_, Kind::passing_on);
+  } else {
+    try_direct();
+  }
+  if (plain_.moves.empty()) return conclude();
+  const bool plain_fits = best_ != nullptr;
+  if (!plain_fits || goal != Goal::bytes) try_fitted(has_relays_ ? Kind::passing_on : Kind::direct);
+  const bool wants_fewer = best_ == nullptr || goal == Goal::copies;
+  if (wants_fewer && !has_relays_) try_chained();
+  if (goal == Goal::time && !has_relays_) try_shortcuts();
+  if (plain_fits && goal != Goal::copies) try_spread();
+  if (best_ == nullptr && problem.tasks.size() > 1) try_tree();
+  return conclude();
+}
+
+Draft& JointPlanner::plan_relayed(const Problem& problem) {
+  begin(problem);
+  stages_.route(nullptr);
+  try_fitted(Kind::passing_on);
+  return conclude();
+}
+
+Draft* JointPlanner::plan_shortcut(const Problem& problem) {
+  begin(problem);
+  plain_.moves.clear();
+  stages_.solve(CapFitter::goal_tariff(problem.options), plain_.moves);
+  if (!stages_.route(nullptr)) return nullptr;
+  try_fitted(Kind::passing_on);
+  const bool is_cheaper =
+      best_ != nullptr && fitter_.cost(best_->moves) < fitter_.cost(plain_.moves);
+  return is_cheaper ? best_ : nullptr;
+}
+
+}  // namespace copyplan::detail
