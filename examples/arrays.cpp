@@ -37,6 +37,10 @@ int main() {
   const auto result = y.read(host(), {599, 601});  // Waits, and downloads two elements.
   x.flush();                                       // Now `data` is current.
 
+  // The second of every four floats, as a column-major matrix of 25 x 10.
+  Array<float, 2> field(runtime, &data[1], {25, 10}, {.strides = {16, 400}});
+  const bool sees_field = &field.read(host(), field.whole())(2, 3) == &data[309];
+
   write_scenario(x.recording(), std::cout);
 
   const auto bytes = [&](Memory from, Memory to) { return runtime.counters()[{from, to}].bytes; };
@@ -45,5 +49,5 @@ int main() {
                            bytes(host(), gpu(1)) == 400 * sizeof(float);
   const bool is_right =
       result(599) == 20 && result(600) == 10 && std::ranges::count(data, 2.0F) == 600;
-  return moved_least && is_right ? 0 : 1;
+  return moved_least && is_right && sees_field ? 0 : 1;
 }

@@ -17,6 +17,11 @@ int main() {
   line.fill(9, {4}, stream);  // From index 4 on, queued on the stream.
   const std::vector<float> back = line.to_vector();
 
+  {
+    Buffer<float> scratch(runtime, gpu(0), 1000, stream);  // Made and freed without a wait.
+    scratch.fill(0, {}, stream);
+  }
+
   Buffer<float, 2> grid(runtime, gpu(0), {3, 4}, 1);          // 3 rows, 4 columns, a border of 1.
   grid.fill(0, {{-1, 4}, {-1, 5}});                           // All of it, with the border.
   grid.upload(values, {{2, 3}, {0, 4}});                      // The last row.

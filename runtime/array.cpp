@@ -1,153 +1,155 @@
+#include "array.hpp"
+
 #include <iostream>
 
-#include "allocator.hpp"
+#include "access/opening.hpp"
 #include "common/fail.hpp"
 #include "copyplan/planner/scenario.hpp"
-#include "opening.hpp"
+#include "core.hpp"
 
 namespace copyplan {
+namespace detail::inline runtime {
+
+void bring_home(ArrayState& array) {
+  Core& core = *array.core;
+  const Region whole(array.whole());
+  if (whole.empty()) return;
+  claim_or_restart(array, whole, false);
+  if (array.home) {
+    const Need all{array.home->main(), whole};
+    if (!array.directory.holds(all.resident->id, whole))
+      core.fetch_now_or_restart({&array, {&all, 1}, Uninitialized::skip});
+  } else {
+    const Region away = array.where(array.whole(), [&](std::span<const ReplicaId> holders) {
+      const auto is_on_host = [&](ReplicaId id) { return array.residents[id]->memory() == host(); };
+      return !holders.empty() && std::ranges::none_of(holders, is_on_host);
+    });
+    if (!away.empty())
+      core.fetch_now_or_restart({&array, core.allocator.needs_in(array, host(), away)});
+  }
+  // Earlier write-backs may still be under way, and earlier uploads may still read the memory.
+  std::vector<Touch> all;
+  for (const std::shared_ptr<Resident>& resident : array.residents) {
+    if (resident && resident->memory() == array.home_memory())
+      all.push_back({resident, Region(resident->window()), true, array.home != nullptr});
+  }
+  core.await_or_restart(all);
+}
+
+Placement placement_of(Core& core, const Shape& shape, void* data, const ArrayOptions& options) {
+  const Layout layout = options.strides.empty()
+                            ? Layout(shape)
+                            : Layout::with_strides(shape, shape.whole(), options.strides);
+  const Storage storage{options.memory, data, layout.reach(shape.whole())};
+  if (options.memory.is_gpu && storage.bytes > 0) {
+    // Preparing a checked copy makes the backend refuse memory that is not where it is said to be.
+    std::byte unused{};
+    const Transfer probe(storage, {host(), &unused, 1}, Block{0, 0, 1});
+    static_cast<void>(core.backend.prepare({&probe, 1}));
+  }
+  return {storage, layout};
+}
+
+}  // namespace detail::inline runtime
+
 namespace {
 
 using detail::ArrayState;
 using detail::Core;
-
-void bring_home(ArrayState& array) {
-  Core& core = *array.core;
-  const Box whole = array.directory.shape().whole();
-  if (whole.empty()) return;
-  claim_or_restart(array, Region(whole), false);
-  const Request all{core.allocator->home(array)->id, whole};
-  core.fetch_now_or_restart({&array, {&all, 1}, Uninitialized::skip});
-}
-
-bool is_over_callers_memory(const ArrayState& array) {
-  return array.home && array.home->is_callers;
-}
+using detail::OpenRegion;
 
 void refuse_lost(const ArrayState& array) {
-  const auto lost = array.lost ? array.lost->valid_boxes(0) : std::vector<Box>();
-  if (lost.empty()) return;
+  if (array.lost.empty()) return;
+  const Box first = *array.lost.begin();
   throw Error(ErrorCode::uninitialized,
-              detail::text(lost.front(), " of \"", array.options.name, "\" was lost to a failure"),
-              lost.front());
+              detail::text(first, " of ", array.quoted(), " was lost to a failure"), first);
 }
 
-// The caller may store anywhere next, so no work may still read its memory, and no other replica
-// can be trusted. One with an open read keeps its values for that read alone.
+// The caller may store anywhere next, so no other replica can be trusted. One with an open read
+// keeps its values for that read alone.
 void hand_back(ArrayState& array) {
-  Core& core = *array.core;
-  const Box whole = array.directory.shape().whole();
-  if (whole.empty()) return;
-  core.await_or_restart(std::array{detail::Touch{array.home, Region(whole), true, true}});
-  refuse_lost(array);
-  array.directory.overwrite(array.home->id, whole);
-  for (const detail::Touch* touch : array.open) {
-    if (touch->resident != array.home && touch->resident->array != nullptr)
-      core.allocator->orphan(touch->resident);
-  }
+  if (array.whole().empty()) return;
+  array.directory.overwrite(array.home->main()->id, array.whole());
+  array.open_reads.for_each(array.whole(), [&](const OpenRegion& reader) {
+    detail::Allocation* const used = reader.allocation;
+    if (used != nullptr && used->array != nullptr && used->lease) array.core->allocator.drop(*used);
+  });
   array.borrowing.end();
+  array.ready_lanes.clear();
 }
 
-void flush_array(ArrayState& array) {
-  array.core->run([&] {
-    bring_home(array);
-    is_over_callers_memory(array) ? hand_back(array) : refuse_lost(array);
+// Kernels that read the caller's memory on a GPU may have been queued under an access that is open.
+void record_open_reads_of_home(ArrayState& array) {
+  if (!array.home_memory().is_gpu) return;
+  array.open_reads.for_each(array.whole(), [&](const OpenRegion& reader) {
+    if (reader.allocation == array.home.get()) reader.opening->record_so_far(array);
   });
 }
 
-void report_loss(const Core& core, const ArrayState& array, const std::exception& cause) {
+void flush_array(ArrayState& array) {
+  array.core->run([&] { record_open_reads_of_home(array); });
+  array.core->run([&] {
+    bring_home(array);
+    refuse_lost(array);
+    if (array.home) hand_back(array);
+  });
+}
+
+void report_loss(const ArrayState& array, const std::exception& cause) {
   const Error error(ErrorCode::backend_failure,
-                    detail::text("the results of \"", array.options.name,
-                                 "\" did not reach their memory: ", cause.what()));
-  if (core.options.on_lost_results) return core.options.on_lost_results(error);
+                    detail::text("the results of ", array.quoted(),
+                                 " did not reach their memory: ", cause.what()));
+  if (array.core->options.on_lost_results) return array.core->options.on_lost_results(error);
   std::cerr << "copyplan: " << error.what() << '\n';
   if (std::uncaught_exceptions() == 0) std::terminate();
+}
+
+detail::Opening* any_opening(const ArrayState& array) {
+  const auto& open = array.open_writes.empty() ? array.open_reads : array.open_writes;
+  const OpenRegion* const found = open.find(array.whole(), [](const OpenRegion&) { return true; });
+  return found == nullptr ? nullptr : found->opening;
 }
 
 // Open accesses keep their storage, but what they do from now on goes nowhere.
 void destroy(ArrayState& array) noexcept {
   Core& core = *array.core;
-  if (core.is_inherited()) return;
-  const bool has_results = core.run([&] {
-    for (detail::Opening* opening : std::exchange(array.openings, {})) opening->leave(array);
-    array.open.clear();
-    array.is_destroyed = true;
-    return array.borrowing.has_written();
-  });
-  try {
-    if (has_results) detail::insist([&] { flush_array(array); });
-  } catch (const std::exception& cause) {
-    report_loss(core, array, cause);
+  std::unique_lock lock(core.lock);
+  core.close_postponed();
+  while (detail::Opening* const opening = any_opening(array)) {
+    const bool has_waited =
+        core.lock.wait_while([&] { return any_opening(array) == opening && opening->is_ending(); });
+    if (!has_waited) opening->leave(array);
   }
-  const std::lock_guard lock(core.lock);
-  core.allocator->clear(array);
-  array.borrowing.end();
-}
-
-// Gathers the contents at home, and copies what both shapes have to the home of `next`.
-void carry_over(ArrayState& array, ArrayState& next) {
-  Core& core = *array.core;
-  const Box common = intersection(next.directory.shape().whole(), array.directory.shape().whole());
-  if (common.empty() || array.residents.empty()) return;
-  bring_home(array);
-  const Placement& from = array.home->placement;
-  const Placement& to = core.allocator->home(next)->placement;
-  const Core::Loan stream(core, array);
-  core.backend.submit({from.storage, to.storage, 0, 0, strided(common, from.layout, to.layout)},
-                      stream);
-  core.backend.synchronize(stream);
-  next.directory.discard(next.home->id, common);
-  for (const Box& box : array.directory.valid_boxes(array.home->id)) {
-    next.directory.mark_valid(next.home->id, intersection(box, common));
+  array.is_destroyed = true;
+  if (array.borrowing.has_written()) {
+    lock.unlock();
+    try {
+      detail::insist([&] { flush_array(array); });
+    } catch (const std::exception& cause) {
+      report_loss(array, cause);
+    }
+    lock.lock();
   }
-  for (const Box& box : array.lost ? array.lost->valid_boxes(0) : std::vector<Box>()) {
-    if (!next.lost) next.lost = detail::empty_set(next.directory.shape());
-    next.lost->mark_valid(0, intersection(box, common));
-  }
-}
-
-void resize_array(ArrayState& array, const Shape& shape, void* data) {
-  Core& core = *array.core;
-  const bool is_callers = array.home && array.home->is_callers;
-  if (shape == array.directory.shape() &&
-      (data == nullptr || (is_callers && data == array.home->placement.storage.data)))
-    return;
-  if (is_callers && data == nullptr)
-    detail::invalid("an array over the caller's memory needs new memory to be resized");
-  if (array.directory.is_recording())
-    detail::invalid("a recording has one shape: take it and call stop_recording before resizing");
-  if (!array.open.empty())
-    detail::fail(ErrorCode::conflict, "\"", array.options.name,
-                 "\" cannot be resized while an access is open");
-  claim_or_restart(array, Region(array.directory.shape().whole()), true);
-
-  ArrayState other(array.core, Directory(shape, core.topology), array.options);
-  try {
-    if (data != nullptr) core.allocator->adopt_home(other, data);
-    carry_over(array, other);
-  } catch (...) {
-    core.allocator->clear(other);
-    throw;
-  }
-  std::swap(array.directory, other.directory);
-  std::swap(array.residents, other.residents);
-  std::swap(array.placements, other.placements);
-  std::swap(array.home, other.home);
-  std::swap(array.lost, other.lost);
-  if (array.home) array.home->array = &array;
-  core.allocator->clear(other);
+  core.allocator.clear(array);
   array.borrowing.end();
 }
 
 }  // namespace
 
 UntypedArray::UntypedArray(const Runtime& runtime, const Shape& shape, void* data,
-                           ArrayOptions options)
-    : state_(std::make_shared<ArrayState>(
-          runtime.core(), Directory(shape, runtime.core()->topology), std::move(options))) {
-  state_->core->run([&] {
-    if (data != nullptr) state_->core->allocator->adopt_home(*state_, data);
+                           ArrayOptions options) {
+  Core& core = *runtime.core();
+  if (data == nullptr && (options.memory != host() || !options.strides.empty()))
+    detail::invalid("`memory` and `strides` describe the caller's memory, and this array has none");
+  std::optional<Placement> home;
+  if (data != nullptr) home = placement_of(core, shape, data, options);
+  auto state = std::make_shared<ArrayState>(runtime.core(), Directory(shape, core.topology),
+                                            std::move(options));
+  core.run([&] {
+    state->serial = ++core.arrays_made;
+    if (home) core.allocator.adopt_home(*state, *home);
   });
+  state_ = std::move(state);
 }
 
 UntypedArray& UntypedArray::operator=(UntypedArray&& other) noexcept {
@@ -157,7 +159,12 @@ UntypedArray& UntypedArray::operator=(UntypedArray&& other) noexcept {
 }
 
 UntypedArray::~UntypedArray() {
-  if (state_) destroy(*state_);
+  if (!state_) return;
+  if (state_->core->is_inherited()) {
+    std::construct_at(&state_);  // Forgets the state without destroying it.
+  } else {
+    destroy(*state_);
+  }
 }
 
 ArrayState& UntypedArray::state() const {
@@ -167,43 +174,49 @@ ArrayState& UntypedArray::state() const {
 
 Box UntypedArray::whole() const {
   const auto lock = state().core->lock.glance();
-  return state().directory.shape().whole();
+  return state().whole();
 }
 
-Claim UntypedArray::claim(Operation op, Memory memory, const Ranges& ranges) const {
+const std::shared_ptr<ArrayState>& UntypedArray::shared_state() const {
   static_cast<void>(state());
-  return {state_, op, memory, ranges};
+  return state_;
 }
 
 void UntypedArray::prefetch(Memory memory, const Ranges& ranges, Stream stream) {
   ArrayState& array = state();
-  array.core->run([&] {
-    array.core->refuse_capture(stream);
-    array.core->submissions.wait_for(stream);
-    const Region region = region_of(array, ranges);
+  Core& core = *array.core;
+  core.run([&] {
+    const std::uint64_t stream_id = core.enter(stream);
+    core.watch([&] { core.history.tidy(); });
+    const Region region = checked_region(array, ranges);
     if (region.empty()) return;
     claim_or_restart(array, region, false);
-    borrow(array, false);
-    const auto resident = array.core->allocator->find_or_make(array, memory, region.bounds());
-    const Request read{resident->id, region};
-    array.core->fetch(std::array{detail::Reads{&array, {&read, 1}, Uninitialized::skip}}, stream);
+    borrow(array, false, stream);
+    detail::Demand demand;
+    demand.array = &array;
+    demand.memory = memory;
+    demand.frame = {region.bounds()};
+    detail::Placer(core, stream, stream_id, true).place({&demand, 1});
+    const detail::Need need{demand.pin->main(), region};
+    demand.pin = {};  // Others wait for its submission, where an access would be refused.
+    core.fetch(std::array{detail::Reads{&array, {&need, 1}, Uninitialized::skip}}, stream);
   });
 }
 
 void UntypedArray::discard(const Ranges& ranges) {
   ArrayState& array = state();
   array.core->run([&] {
-    const Region region = region_of(array, ranges);
+    const Region region = checked_region(array, ranges);
+    if (region.empty()) return;
     claim_or_restart(array, region, true);
-    std::vector<Box> inside;
-    for (const auto& resident : array.residents) {
-      if (!resident) continue;
-      inside.clear();
-      Ranges(region).for_each(
-          [&](const Box& box) { inside.push_back(intersection(box, resident->window())); });
-      array.directory.discard(resident->id, std::span(inside));
+    std::map<ReplicaId, std::vector<Box>> held;
+    for (const Box& box : region) {
+      array.directory.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
+        for (const ReplicaId id : holders) held[id].push_back(cell);
+      });
     }
-    if (array.lost) array.lost->discard(0, region);
+    for (const auto& [id, cells] : held) array.directory.discard(id, std::span(cells));
+    array.lost = difference(array.lost, region);
   });
 }
 
@@ -212,24 +225,26 @@ void UntypedArray::flush() { flush_array(state()); }
 void UntypedArray::evict(Memory memory) {
   ArrayState& array = state();
   array.core->run([&] {
-    for (const auto& resident : std::vector(array.residents)) {
-      if (!resident || resident->memory() != memory || resident == array.home) continue;
-      if (detail::Allocator::is_in_use(*resident)) {
-        detail::fail(ErrorCode::conflict, "an open access relies on ", resident->window(), " of \"",
-                     array.options.name, "\" in ", memory);
+    if (!array.home && memory == host()) return;
+    for (const std::shared_ptr<detail::Allocation>& allocation : array.allocations(memory)) {
+      if (allocation == array.home) continue;
+      if (detail::Allocator::is_in_use(*allocation)) {
+        detail::fail(ErrorCode::conflict, "an open access relies on ", allocation->frame.inside,
+                     " of ", array.quoted(), " in ", memory);
       }
-      array.core->allocator->evict(resident);
+      array.core->allocator.evict(allocation);
     }
   });
 }
 
 std::vector<Holding> UntypedArray::holdings() const {
-  return state().core->run([&] {
+  const ArrayState& array = state();
+  return array.core->run([&] {
     std::vector<Holding> all;
-    for (const auto& resident : state().residents) {
-      if (resident)
-        all.push_back(
-            {resident->memory(), resident->window(), state().directory.valid_boxes(resident->id)});
+    for (const std::shared_ptr<detail::Resident>& resident : array.residents) {
+      if (!resident) continue;
+      all.push_back(
+          {resident->memory(), resident->window(), array.directory.valid_boxes(resident->id)});
     }
     return all;
   });
@@ -247,8 +262,13 @@ Scenario UntypedArray::recording() const {
   return state().core->run([&] { return state().directory.recording(); });
 }
 
-void UntypedArray::resize(const Shape& shape, void* data) {
-  state().core->run([&] { resize_array(state(), shape, data); });
+void UntypedArray::resize(const Shape& shape, void* data, const Strides& strides) {
+  ArrayState& array = state();
+  array.core->run([&] { detail::resize(array, shape, data, strides); });
+  try {
+    array.core->run([&] { compact(array); });
+  } catch (const std::exception&) {  // NOLINT(bugprone-empty-catch): the resize has succeeded.
+  }
 }
 
 }  // namespace copyplan

@@ -5,7 +5,7 @@
 
 #include "copyplan/planner/range.hpp"
 
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 
 /// What an item needs to be listed in one `BoxTree`.
 class BoxHook {
@@ -141,4 +141,4 @@ class BoxTree {
   std::uint64_t serials_ = 0;
 };
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime

@@ -4,7 +4,7 @@
 
 #include <atomic>
 
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 
 /// A number that differs between a process and any child that it forks. Unlike `getpid`, it costs
 /// no system call.
@@ -15,4 +15,4 @@ inline unsigned process_generation() {
   return generation.load(std::memory_order_relaxed);
 }
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime

@@ -55,7 +55,10 @@ copyplan_test(runtime LINK test_main copyplan::runtime SOURCES
   runtime/array_test.cpp
   runtime/buffer_test.cpp
   runtime/callers_memory_test.cpp
+  runtime/eviction_test.cpp
   runtime/failure_test.cpp
+  runtime/placement_test.cpp
+  runtime/selections_test.cpp
   runtime/threads_test.cpp)
 copyplan_test(stress LINK test_main example_machine SOURCES runtime/stress_test.cpp)
 

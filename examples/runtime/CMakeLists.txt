@@ -9,6 +9,6 @@ endif()
 target_include_directories(example_machine INTERFACE .)
 target_link_libraries(example_machine INTERFACE copyplan::runtime copyplan::mock)
 
-foreach(name block_cache out_of_core sparse_update stencil)
+foreach(name block_cache out_of_core packed_rows periodic_stencil sparse_update stencil)
   copyplan_example(${name} SOURCES ${name}.cpp LINK example_machine)
 endforeach()

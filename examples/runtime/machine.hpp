@@ -17,9 +17,10 @@ void launch_on_gpu(Stream stream, const Box& box, const Body& body);
 
 template <class Body>
 void loop(const Box& box, const Body& body) {
-  for (Index i = box[0].begin; i < box[0].end; ++i) {
-    for (Index j = box[1].begin; j < box[1].end; ++j) {
-      for (Index k = box[2].begin; k < box[2].end; ++k) body(i, j, k);
+  const auto along = [&](std::size_t axis) { return axis < box.rank() ? box[axis] : Range{0, 1}; };
+  for (Index i = along(0).begin; i < along(0).end; ++i) {
+    for (Index j = along(1).begin; j < along(1).end; ++j) {
+      for (Index k = along(2).begin; k < along(2).end; ++k) body(i, j, k);
     }
   }
 }

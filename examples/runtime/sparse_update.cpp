@@ -21,7 +21,10 @@ int main() {
     const std::vector<Range> rows = some_rows(kRows, random);
     const auto change = [&](View<unsigned> view) {
       for (const Range row : rows) {
-        for (Index i = row.begin; i < row.end; ++i) expected[i] = 3 * (view[i] = round) + 1;
+        for (Index i = row.begin; i < row.end; ++i) {
+          view[i] = round;
+          expected[i] = 3 * round + 1;
+        }
       }
     };
     const auto on_gpu = update(table, rows, change, stream);

@@ -12,8 +12,10 @@ inline std::vector<Box> tiles_of(const Box& whole) {
   for (std::size_t cut = 0; cut < 3; ++cut) {
     for (std::size_t i = 0; i < 1U << cut; ++i) {
       tiles.push_back(tiles[i]);
-      Range& range = tiles[i][cut % whole.rank()];
-      range.end = tiles.back()[cut % whole.rank()].begin = range.begin + range.size() / 2;
+      const std::size_t axis = cut % whole.rank();
+      const Index middle = tiles[i][axis].begin + tiles[i][axis].size() / 2;
+      tiles[i][axis].end = middle;
+      tiles.back()[axis].begin = middle;
     }
   }
   return tiles;

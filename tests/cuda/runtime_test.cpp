@@ -8,7 +8,7 @@ namespace {
 
 TEST_CASE("the runtime under stress on a GPU matches a sequential model") {
   const examples::Machine machine;
-  Stress stress(machine);
+  Stress stress(machine, machine.backend());
   stress.run(1, 1500);
   stress.check_all();
   CHECK(stress.counts.compared > 2000);

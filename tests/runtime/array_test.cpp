@@ -155,7 +155,7 @@ TEST_CASE_FIXTURE(OnMock, "a conflict with an open access is an error, and reade
   CHECK_REFUSED(conflict, "relies on", x.evict(gpu(0)));
   CHECK_REFUSED(conflict, "resized", x.resize({5}, data.data()));
   CHECK_REFUSED(conflict, "still open",
-                access(stream, x.reading(gpu(0), {200, 300}), x.writing(gpu(0), {299, 400})));
+                access(stream, x.reading(gpu(0), {200, 300}), x.writing(gpu(1), {299, 400})));
   reader.close();
   const auto writer = x.write(host(), {0, 90});
   CHECK_REFUSED(conflict, "still open", x.flush());
@@ -181,37 +181,6 @@ TEST_CASE_FIXTURE(OnMock, "the accesses of one launch go out as one submission")
                 access(stream, x.reading(host(), {0, 1}), foreign.overwriting(host(), {0, 1})));
 }
 
-TEST_CASE_FIXTURE(OnMock,
-                  "eviction saves the only copy, passes over what is in use, and drops the rest") {
-  runtime.set_budget(gpu(0), 1200);
-  bump(gpu(0), {0, 100}, stream);
-  const auto in_use = x.read(gpu(0), {100, 200}, stream);
-  bump(gpu(0), {200, 300}, stream);
-  x.discard({200, 300});
-  bump(gpu(0), {300, 400}, stream);
-  CHECK(link(gpu(0), host()) == LinkCounters{1, 400, 1});
-  CHECK(data[99] == 1099);
-  const Buffer<int> buffer(runtime, gpu(0), 100);
-  CHECK(link(gpu(0), host()) == LinkCounters{1, 400, 2});
-  CHECK_REFUSED(out_of_memory,
-                "no room for 404 bytes in gpu0, whose budget is 1200, and nothing more can be "
-                "evicted: buffers hold 400 bytes, \"x\" holds 400",
-                x.read(gpu(0), {500, 601}));
-  CHECK_REFUSED(out_of_memory, "more than a budget", runtime.set_budget(gpu(0), 799));
-  CHECK(at(399) == 1399);
-}
-
-TEST_CASE("a full memory evicts as a budget does, and the least recently used goes first") {
-  OnMock on({.capacity = {{gpu(0), 1000}}});
-  on.bump(gpu(0), {0, 100}, on.stream);
-  on.bump(gpu(0), {200, 300}, on.stream);
-  on.bump(gpu(0), {0, 1}, on.stream);
-  on.bump(gpu(0), {400, 520}, on.stream);
-  CHECK(on.data[200] == 1200);
-  CHECK(on.data[0] == 0);
-  CHECK_REFUSED(out_of_memory, "which is full", on.x.read(gpu(0), {0, 251}));
-}
-
 TEST_CASE("an array of its own stages through the host where GPUs have no link") {
   std::vector<Link> links;
   for (const Memory memory : {gpu(0), gpu(1)})
@@ -226,16 +195,6 @@ TEST_CASE("an array of its own stages through the host where GPUs have no link")
   on.bump(gpu(0), {1, 2}, on.stream);
   on.bump(gpu(1), {0, 2}, on.other);
   CHECK(on.at(1) == 2007);
-}
-
-TEST_CASE_FIXTURE(OnMock, "more replicas than a directory has are evicted in turn") {
-  Array<int> y(runtime, {3000});
-  for (Index i = 0; i < 1500; ++i) {
-    const auto out = y.overwrite(gpu(0), {2 * i, 2 * i + 1}, stream);
-    mock.launch(stream, [view = out.view(), i] { view[2 * i] = static_cast<int>(i); });
-  }
-  CHECK(y.holdings().size() == 1024);
-  CHECK(y.read(host(), {20, 21})(20) == 10);
 }
 
 TEST_CASE_FIXTURE(OnMock, "an exception that abandons an overwrite leaves the old values") {

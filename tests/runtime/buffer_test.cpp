@@ -56,7 +56,6 @@ TEST_CASE_FIXTURE(OnMock, "sizes that overflow and parts that do not fit are ref
   CHECK_REFUSED(invalid_argument, "is not a part", a.fill(0, {-1, 2}));
   CHECK_REFUSED(invalid_argument, "has 3 elements", a.upload(counting(3)));
   CHECK_REFUSED(invalid_argument, "differ in shape", a.copy_from(a, {0, 1}, {2, 4}));
-  CHECK_REFUSED(overlap, "reads and writes", a.copy_from(a, {0, 2}, {1, 3}));
   CHECK_REFUSED(invalid_argument, "no runtime", Buffer<int>().resize(1));
 }
 
@@ -150,6 +149,50 @@ TEST_CASE("blocking calls and resize follow the calls that are queued on a buffe
     }
     CHECK(a.to_vector({0, 4}) == std::vector{9, 9, 9, 9});
   }
+}
+
+TEST_CASE("a copy within a buffer acts as memmove, with or without room to stage it") {
+  constexpr std::int64_t kSize = 5 << 20;  // Two slabs.
+  const std::vector<int> values = OnMock::counting(kSize);
+  for (const bool has_room : {true, false}) {
+    OnMock on;
+    if (!has_room) on.runtime.set_budget(gpu(0), 4 * kSize);
+    auto a = Buffer<int>::from(on.runtime, gpu(0), values);
+    a.copy_from(a, {0, kSize - 3}, {3, kSize}, on.stream);
+    CHECK(std::equal(values.begin(), values.end() - 3, a.to_vector({3}).begin()));
+    a.copy_from(a, {3, kSize}, {0, kSize - 3});
+    CHECK(std::equal(values.begin(), values.end() - 3, a.to_vector().begin()));
+  }
+  OnMock on;
+  Buffer<int, 2> grid(on.runtime, gpu(0), {3, 3});
+  grid.upload(OnMock::counting(9));
+  grid.copy_from(grid, {{0, 2}, {1, 3}}, {{1, 3}, {0, 2}});
+  CHECK(grid.to_vector() == std::vector{0, 1, 2, 1, 2, 5, 4, 5, 8});
+}
+
+TEST_CASE("assign needs room only for the new contents") {
+  for (const bool by_budget : {true, false}) {
+    OnMock on({.capacity = {{gpu(0), by_budget ? 1000 : 40}}});
+    if (by_budget) on.runtime.set_budget(gpu(0), 40);
+    auto a = Buffer<int>::from(on.runtime, gpu(0), OnMock::counting(8));
+    a.assign(OnMock::counting(10));
+    CHECK(a.to_vector() == OnMock::counting(10));
+    if (!by_budget) continue;
+    CHECK_REFUSED(out_of_memory, "budget", a.assign(OnMock::counting(11)));
+    CHECK(a.to_vector() == OnMock::counting(10));
+  }
+}
+
+TEST_CASE_FIXTURE(OnMock, "a buffer whose stream is gone is still freed only after its use") {
+  std::optional<OwnedStream> brief(std::in_place, mock, gpu(0));
+  auto a = Buffer<int>::of(runtime, gpu(0), 5, *brief);
+  int seen = 0;
+  mock.launch(*brief, [&seen, view = a.view()] { seen = view[0]; });
+  brief.reset();
+  a.reset();
+  CHECK(seen == 5);
+  CHECK(runtime.used_bytes(gpu(0)) == 0);
+  CHECK(mock.counters().allocations == 0);
 }
 
 }  // namespace

@@ -122,13 +122,13 @@ TEST_CASE_FIXTURE(OnMock, "what was lost stays lost after resizing") {
 }
 
 TEST_CASE_FIXTURE(OnMock, "a resize that fails changes nothing, and frees what it took") {
-  Array<int> y(runtime, {10});
-  y.overwrite(host(), {3, 4})(3) = 7;
+  std::vector<int> larger(2000);
+  x.overwrite(host(), {3, 4})(3) = 7;
   fail_next_submission(mock, Fault::later);
-  CHECK_REFUSED(backend_failure, "injected", y.resize({20}));
-  CHECK(y.whole() == Box(0, 10));
-  CHECK(runtime.used_bytes(host()) == 40);
-  CHECK(y.read(host(), {3, 4})(3) == 7);
+  CHECK_REFUSED(backend_failure, "injected", x.resize({2000}, larger.data()));
+  CHECK(x.whole() == Box(0, 1000));
+  CHECK(at(3) == 7);
+  Array<int>(runtime, larger.data(), {2000}).overwrite(host(), {0, 1})(0) = 1;
 }
 
 TEST_CASE_FIXTURE(OnMock, "a failed write-back keeps the replica, and is never silent") {
@@ -178,6 +178,39 @@ TEST_CASE_FIXTURE(OnMock, "an abandoned overwrite gives old values or an error, 
     CHECK_REFUSED(uninitialized, "[0, 50) of \"x\" was lost", x.flush());
   }
   CHECK(at(99) == 99);
+}
+
+TEST_CASE_FIXTURE(OnMock, "an access is abandoned by a call, and a closed one has no view") {
+  bump(gpu(0), {0, 10}, stream);
+  auto larger = x.overwrite(gpu(0), {0, 100}, stream);
+  mock.launch(stream, [view = larger.view()] { view[5] = view[50] = -1; });
+  larger.abandon();
+  CHECK_REFUSED(invalid_argument, "closed", larger.view());
+  CHECK(at(5) == 1005);
+  CHECK(at(50) == 50);
+}
+
+TEST_CASE("packed rows whose gather or scatter fails are lost, and never stale") {
+  for (const int failing : {0, 1}) {
+    for (const Fault fault : {Fault::now, Fault::later}) {
+      OnMock on;
+      int submissions = 0;
+      on.mock.inject([&](Call call) {
+        return call == Call::submit && submissions++ == failing ? fault : Fault::none;
+      });
+      const auto change = [&] { static_cast<void>(on.x.write(gpu(0), Packed({9, 3}), on.stream)); };
+      if (failing == 0 && fault == Fault::now) {
+        CHECK_REFUSED(backend_failure, "injected", change());
+        CHECK(on.at(9) == 9);
+        continue;
+      }
+      change();
+      if (fault == Fault::later)
+        CHECK_REFUSED(backend_failure, "injected", on.runtime.synchronize());
+      CHECK_REFUSED(uninitialized, "was lost", on.at(9));
+      CHECK(on.at(4) == 4);
+    }
+  }
 }
 
 }  // namespace

@@ -1,5 +1,6 @@
 #include "support/stress.hpp"
 
+#include "runtime/like_cuda.hpp"
 #include "support/checks.hpp"
 
 namespace copyplan {
@@ -9,8 +10,9 @@ TEST_CASE("the runtime under stress matches a sequential model, or says what was
   for (std::uint64_t seed = 0; seed < 12; ++seed) {
     CAPTURE(seed);
     const examples::Machine machine(false);
-    Stress stress(machine);
     const bool injects = seed % 2 == 1;
+    LikeCuda like_cuda(*machine.mock());  // Its evictions wait for nothing.
+    Stress stress(machine, !injects && seed >= 4 ? like_cuda : machine.backend());
     testing::Random faults(seed);
     machine.mock()->inject([&](MockBackend::Call) {
       using enum MockBackend::Fault;

@@ -188,8 +188,9 @@ TEST_CASE_FIXTURE(Paused, "the elements and the stream of a blocked submission a
 TEST_CASE_FIXTURE(Paused, "memory that is being freed is waited for, and not reported as lacking") {
   runtime.set_budget(gpu(0), 400);
   bump({0, 100}, stream);
-  at_first(At::deallocate, [&] { bump({500, 600}, second); }, false);
   x.evict(gpu(0));
+  at_first(At::deallocate, [&] { bump({500, 600}, second); }, false);
+  runtime.trim();
   other.get();
   CHECK(at(0) == 1000);
   CHECK(at(500) == 1500);
@@ -292,8 +293,8 @@ TEST_CASE_FIXTURE(Paused, "a combination under way is no open access, and not ot
   SUBCASE("a budget") {
     at_first(At::wait, [&] { runtime.set_budget(gpu(0), 790); });
   }
-  SUBCASE("a read of another part") {
-    at_first(At::submit, [&] { static_cast<void>(x.read(gpu(0), {0, 10}, second)); });
+  SUBCASE("a read of other elements") {
+    at_first(At::submit, [&] { static_cast<void>(x.read(gpu(0), {20, 30}, second)); });
   }
   x.prefetch(gpu(0), {5, 150}, stream);
   other.get();
@@ -306,8 +307,9 @@ TEST_CASE_FIXTURE(Paused, "nothing is evicted for room that another thread is fr
   bump({0, 100}, stream);
   std::optional<Array<int>> y(std::in_place, runtime, std::array<Index, 1>{200});
   static_cast<void>(y->overwrite(gpu(0), {0, 200}, stream));
-  at_first(At::deallocate, [&] { bump({500, 600}, second); }, false);
   y.reset();
+  at_first(At::deallocate, [&] { bump({500, 600}, second); }, false);
+  runtime.trim();
   other.get();
   CHECK(runtime.counters()[{gpu(0), host()}].evictions == 0);
 }

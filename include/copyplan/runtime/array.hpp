@@ -1,6 +1,5 @@
 #pragma once
 
-#include <bit>
 #include <tuple>
 
 #include "copyplan/runtime/untyped_array.hpp"
@@ -15,29 +14,38 @@ class [[nodiscard]] Access {
  public:
   Access(std::shared_ptr<detail::Opening> opening, const Claim& claim)
       : opening_(std::move(opening)) {
-    view_.origin = std::bit_cast<std::uintptr_t>(claim.data);
-    for (std::size_t axis = 0; axis < Rank; ++axis) {
-      view_.strides[axis] = claim.layout.stride(axis);
+    view_.origin = claim.origin;
+    for (std::size_t axis = 0; axis < claim.strides.size(); ++axis) {
+      view_.strides[axis] = claim.strides[axis];
       view_.ranges[axis] = claim.bounds[axis];
-      view_.origin -= claim.layout.window()[axis].begin * claim.layout.stride(axis);
     }
   }
   Access(Access&&) noexcept = default;
   Access& operator=(Access&&) noexcept = default;
 
-  [[nodiscard]] View<T, Rank> view() const& { return view_; }
+  [[nodiscard]] View<T, Rank> view() const& { return open_view(); }
   /// A temporary access would close before its view is used.
   void view() && = delete;
 
   template <class... Indices>
   T& operator()(Indices... indices) const {
-    return view_(indices...);
+    return open_view()(indices...);
   }
 
   /// Closes it early. Accesses that were opened together close with the last of them.
   void close() { opening_.reset(); }
+  /// Closes it as an exception would: no `overwrite` of its launch counts as done.
+  void abandon() {
+    if (opening_) detail::abandon(*opening_);
+    close();
+  }
 
  private:
+  const View<T, Rank>& open_view() const {
+    if (!opening_) throw Error(ErrorCode::invalid_argument, "the access is closed");
+    return view_;
+  }
+
   std::shared_ptr<detail::Opening> opening_;
   View<T, Rank> view_;
 };
@@ -48,7 +56,8 @@ struct [[nodiscard]] Intent {
   Claim claim;
 };
 
-/// Opens the accesses of one kernel launch. Their copies go out as one submission.
+/// Opens the accesses of one kernel launch. Their copies go out as one submission. Those in one
+/// memory may overlap, and then have the same storage if either writes.
 template <class... Ts, std::size_t... Ranks>
 [[nodiscard]] std::tuple<Access<Ts, Ranks>...> access(Stream stream, Intent<Ts, Ranks>... intents) {
   std::array claims{std::move(intents.claim)...};
@@ -81,8 +90,8 @@ template <class... Ts, std::size_t... Ranks>
 
 /// One logical array, whose parts are copied to wherever they are used.
 ///
-/// An access to a GPU's memory makes `stream` wait for what it needs, and blocks only to evict,
-/// to combine replicas or to copy pageable memory; one to the host's blocks. Work is ordered by
+/// An access names its `part` as `Ranges`, as `Packed` rows or, to read, as a `Halo`. One to a
+/// GPU's memory makes `stream` wait for what it needs; one to the host's blocks. Work is ordered by
 /// range. An access that overlaps one that is still open, where either writes, throws `conflict`.
 template <class T, std::size_t Rank = 1>
 class Array : public UntypedArray {
@@ -92,57 +101,70 @@ class Array : public UntypedArray {
  public:
   using Extents = std::array<Index, Rank>;
 
-  /// Over the caller's dense memory, which has the results after `flush` or destruction. Until then
-  /// use it only through accesses. An `Array<const T>` never writes to it.
+  /// Over the caller's memory. From the first access until `flush` or destruction, use that only
+  /// through accesses. An `Array<const T>` never writes to it.
   Array(const Runtime& runtime, T* data, const Extents& extents, ArrayOptions options = {})
-      : UntypedArray(runtime, shape_of(extents), checked(data, extents), std::move(options)) {}
+      : UntypedArray(runtime, shape_of(extents), checked(data, extents, options.strides), options) {
+  }
   /// Over memory of its own. Elements must be overwritten before they are read.
   Array(const Runtime& runtime, const Extents& extents, ArrayOptions options = {})
     requires kWritable
       : UntypedArray(runtime, shape_of(extents), nullptr, std::move(options)) {}
 
-  Access<const T, Rank> read(Memory memory, const Ranges& ranges, Stream stream = {}) const {
-    return open_one<const T>(claim(Operation::read, memory, ranges), stream);
+  template <class Selected = Ranges>
+  Access<const T, Rank> read(Memory memory, const Selected& part, Stream stream = {}) const {
+    return open_one<const T>(claim(Operation::read, memory, part), stream);
   }
   /// To read and change.
-  Access<T, Rank> write(Memory memory, const Ranges& ranges, Stream stream = {})
+  template <class Selected = Ranges>
     requires kWritable
-  {
-    return open_one<T>(claim(Operation::write, memory, ranges), stream);
+  Access<T, Rank> write(Memory memory, const Selected& part, Stream stream = {}) {
+    return open_one<T>(claim(Operation::write, memory, part), stream);
   }
   /// To replace every element, so nothing is copied. If an exception closes the access, other
-  /// memories keep the old values.
-  Access<T, Rank> overwrite(Memory memory, const Ranges& ranges, Stream stream = {})
+  /// memories keep the old values, and those that only this memory held are lost.
+  template <class Selected = Ranges>
     requires kWritable
-  {
-    return open_one<T>(claim(Operation::overwrite, memory, ranges), stream);
+  Access<T, Rank> overwrite(Memory memory, const Selected& part, Stream stream = {}) {
+    return open_one<T>(claim(Operation::overwrite, memory, part), stream);
   }
 
   // The same three, for `access`.
-  Intent<const T, Rank> reading(Memory memory, const Ranges& ranges) const {
-    return {claim(Operation::read, memory, ranges)};
+  template <class Selected = Ranges>
+  Intent<const T, Rank> reading(Memory memory, const Selected& part) const {
+    return {claim(Operation::read, memory, part)};
   }
-  Intent<T, Rank> writing(Memory memory, const Ranges& ranges)
+  template <class Selected = Ranges>
     requires kWritable
-  {
-    return {claim(Operation::write, memory, ranges)};
+  Intent<T, Rank> writing(Memory memory, const Selected& part) {
+    return {claim(Operation::write, memory, part)};
   }
-  Intent<T, Rank> overwriting(Memory memory, const Ranges& ranges)
+  template <class Selected = Ranges>
     requires kWritable
-  {
-    return {claim(Operation::overwrite, memory, ranges)};
+  Intent<T, Rank> overwriting(Memory memory, const Selected& part) {
+    return {claim(Operation::overwrite, memory, part)};
   }
 
-  /// Keeps the elements that both shapes have. An array over the caller's memory moves to `data`.
-  void resize(const Extents& extents, T* data = nullptr)
+  /// Keeps the elements that both shapes have. An array over the caller's memory moves to `data`,
+  /// which may overlap the old memory, and keeps its `ArrayOptions::strides` unless it gets others.
+  void resize(const Extents& extents, T* data = nullptr, const Strides& strides = {})
     requires kWritable
   {
-    UntypedArray::resize(shape_of(extents), data);
+    check_alignment(strides);
+    UntypedArray::resize(shape_of(extents), data, strides);
   }
 
  private:
   static Shape shape_of(const Extents& extents) { return Shape(extents, sizeof(T)); }
-  static void* checked(T* data, const Extents& extents) {
+  static void check_alignment(const Strides& strides) {
+    for (const Index stride : strides) {
+      if (stride % alignof(T) == 0) continue;
+      throw Error(ErrorCode::invalid_argument,
+                  "a stride counts bytes, and must be a multiple of the element's alignment");
+    }
+  }
+  static void* checked(T* data, const Extents& extents, const Strides& strides) {
+    check_alignment(strides);
     static char nothing = 0;  // An empty vector has no address, but is the caller's memory.
     if (data == nullptr && shape_of(extents).whole().empty()) return &nothing;
     if (data == nullptr)

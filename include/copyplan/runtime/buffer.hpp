@@ -36,7 +36,7 @@ struct Part {
 /// time may use a buffer.
 template <class T, std::size_t Rank = 1>
 class Buffer : public UntypedBuffer {
-  static_assert(std::is_trivially_copyable_v<T> && Rank >= 1 && Rank <= kMaxRank);
+  static_assert(std::is_trivially_copyable_v<T> && Rank >= 1 && Rank <= kMostAxes);
 
  public:
   using Extents = std::conditional_t<Rank == 1, Index, std::array<Index, Rank>>;
@@ -45,11 +45,17 @@ class Buffer : public UntypedBuffer {
   /// Its contents are unset.
   Buffer(const Runtime& runtime, Memory memory, const Extents& extents = {}, Index border = 0)
       : UntypedBuffer(runtime, memory, shape_of(extents), border) {}
+  /// With a stream, it is made and freed in that stream's order, and waits for nothing. The stream
+  /// must outlive it, and must follow the kernels of other streams that use it.
+  Buffer(const Runtime& runtime, Memory memory, const Extents& extents, When when)
+      : Buffer(runtime, memory, extents, 0, when) {}
+  Buffer(const Runtime& runtime, Memory memory, const Extents& extents, Index border, When when)
+      : UntypedBuffer(runtime, memory, shape_of(extents), border, when) {}
 
   static Buffer from(const Runtime& runtime, Memory memory, std::span<const T> data, When when = {})
     requires(Rank == 1)
   {
-    Buffer buffer(runtime, memory, data.size());
+    Buffer buffer(runtime, memory, data.size(), when);
     buffer.upload(data, {}, when);
     return buffer;
   }
@@ -57,7 +63,7 @@ class Buffer : public UntypedBuffer {
   static Buffer of(const Runtime& runtime, Memory memory, const T& value, When when = {})
     requires(Rank == 1)
   {
-    Buffer buffer(runtime, memory, 1);
+    Buffer buffer(runtime, memory, 1, when);
     buffer.fill(value, {}, when);
     return buffer;
   }
@@ -88,7 +94,7 @@ class Buffer : public UntypedBuffer {
 
   /// Keeps the elements that both shapes have. If it throws, nothing has changed.
   void resize(const Extents& extents, When when = {}) {
-    UntypedBuffer::resize(shape_of(extents), when, true);
+    UntypedBuffer::resize(shape_of(extents), when);
   }
 
   void fill(const T& value, const Part<Rank>& part = {}, When when = {}) {
@@ -102,14 +108,14 @@ class Buffer : public UntypedBuffer {
   void upload(std::span<const T> data, const Part<Rank>& part = {}, When when = {}) {
     UntypedBuffer::upload(data.data(), data.size(), part.slices, when);
   }
-  /// Uploads the whole interior. At another size, the old contents and the border are dropped.
+  /// Uploads the whole interior. At another size, the old contents and the border are dropped:
+  /// first, if there is no room for both, so that a failure may then leave the buffer empty.
   void assign(std::span<const T> data, const Extents& extents, When when = {}) {
     if (shape_of(extents).whole().size() != data.size()) {
       throw Error(ErrorCode::invalid_argument,
                   "the data does not have the size of the new extents");
     }
-    UntypedBuffer::resize(shape_of(extents), when, false);
-    upload(data, {}, when);
+    UntypedBuffer::assign(data.data(), shape_of(extents), when);
   }
   void assign(std::span<const T> data, When when = {})
     requires(Rank == 1)
@@ -126,7 +132,7 @@ class Buffer : public UntypedBuffer {
     return data;
   }
 
-  /// Copies between parts of one shape, in any two memories.
+  /// Copies between parts of one shape, in any two memories. Parts of one buffer may overlap.
   void copy_from(const Buffer& source, const Part<Rank>& from = {}, const Part<Rank>& to = {},
                  When when = {}) {
     UntypedBuffer::copy_from(source, from.slices, to.slices, when);

@@ -8,7 +8,8 @@
 
 namespace copyplan {
 
-namespace detail {
+// The inner namespace keeps the names of the runtime apart from those of the planner.
+namespace detail::inline runtime {
 class Core;
 }
 
@@ -39,6 +40,9 @@ class Runtime {
   void synchronize() const;
   /// Evicts at once what a lower budget has no room for.
   void set_budget(Memory memory, std::uint64_t bytes) const;
+  /// Frees the memory that is kept for reuse, once the work on it has finished.
+  void trim() const;
+  /// What arrays and buffers hold, without what is kept for reuse.
   [[nodiscard]] std::uint64_t used_bytes(Memory memory) const;
   /// By source and destination.
   [[nodiscard]] std::map<std::pair<Memory, Memory>, LinkCounters> counters() const;

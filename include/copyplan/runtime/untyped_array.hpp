@@ -3,23 +3,29 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <variant>
 #include <vector>
 
 #include "copyplan/planner/request.hpp"
 #include "copyplan/runtime/runtime.hpp"
+#include "copyplan/runtime/selections.hpp"
 
 namespace copyplan {
 
 struct Scenario;
 
-namespace detail {
+namespace detail::inline runtime {
 struct ArrayState;
 class Opening;
-}  // namespace detail
+void abandon(Opening& opening) noexcept;
+}  // namespace detail::inline runtime
 
 struct ArrayOptions {
   std::string name = "array";  ///< For messages.
   Goal goal = Goal::bytes;     ///< Other goals also copy current elements where that saves.
+  Memory memory = host();      ///< Where the caller's memory is.
+  Strides strides{};           ///< Of the caller's memory; by default it is dense and row-major.
+  std::array<bool, kMaxRank> periodic{};  ///< The axes around which a `Halo` wraps.
 };
 
 /// A replica, and what it holds.
@@ -34,11 +40,11 @@ struct Claim {
   std::shared_ptr<detail::ArrayState> array{};
   Operation op = Operation::read;
   Memory memory{};
-  Ranges ranges{};
+  std::variant<Ranges, Halo, Packed> selection{};
 
-  // What opening it finds.
-  void* data = nullptr;
-  Layout layout{};
+  // What opening it finds, as a `View` has it. An access to no elements has no strides.
+  std::uintptr_t origin = 0;
+  Strides strides{};
   Box bounds{};
 };
 
@@ -73,13 +79,22 @@ class UntypedArray {
   void stop_recording();  ///< Forgets what was recorded.
   [[nodiscard]] Scenario recording() const;
 
-  [[nodiscard]] Claim claim(Operation op, Memory memory, const Ranges& ranges) const;
+  [[nodiscard]] Claim claim(Operation op, Memory memory, const Ranges& ranges) const {
+    return {shared_state(), op, memory, ranges};
+  }
+  [[nodiscard]] Claim claim(Operation op, Memory memory, const Halo& halo) const {
+    return {shared_state(), op, memory, halo};
+  }
+  [[nodiscard]] Claim claim(Operation op, Memory memory, const Packed& rows) const {
+    return {shared_state(), op, memory, rows};
+  }
 
  protected:
-  void resize(const Shape& shape, void* data);
+  void resize(const Shape& shape, void* data, const Strides& strides);
 
  private:
   [[nodiscard]] detail::ArrayState& state() const;
+  [[nodiscard]] const std::shared_ptr<detail::ArrayState>& shared_state() const;
 
   std::shared_ptr<detail::ArrayState> state_;
 };

@@ -9,6 +9,10 @@
 
 namespace copyplan {
 
+namespace detail::inline runtime {
+class Tenure;
+}
+
 /// When a buffer's work runs: queued on a stream or, by default, before the call returns and after
 /// the buffer's queued calls and the default stream's earlier work, as `cudaMemcpy` does it.
 struct When {
@@ -29,18 +33,17 @@ struct Slice {
 /// All of a `Buffer` that does not depend on the type of its elements.
 class UntypedBuffer {
  public:
-  using Slices = std::array<Slice, kMaxRank>;
+  static constexpr std::size_t kMostAxes = 3;
+  using Slices = std::array<Slice, kMostAxes>;
 
-  UntypedBuffer() = default;
-  UntypedBuffer(const Runtime& runtime, Memory memory, const Shape& interior, Index border);
+  UntypedBuffer();
+  UntypedBuffer(const Runtime& runtime, Memory memory, const Shape& interior, Index border,
+                When when = {});
   UntypedBuffer(const Runtime& runtime, Memory memory, const Shape& shape, void* data,
                 std::function<void(void*)> deleter);
-  UntypedBuffer(UntypedBuffer&& other) noexcept { swap(other); }
-  UntypedBuffer& operator=(UntypedBuffer&& other) noexcept {
-    UntypedBuffer(std::move(other)).swap(*this);
-    return *this;
-  }
-  ~UntypedBuffer() { reset(); }
+  UntypedBuffer(UntypedBuffer&& other) noexcept;
+  UntypedBuffer& operator=(UntypedBuffer&& other) noexcept;
+  ~UntypedBuffer();
 
   [[nodiscard]] Memory memory() const { return storage_.memory; }
   /// The elements of the interior.
@@ -52,14 +55,15 @@ class UntypedBuffer {
   /// For transfers of your own. It begins with the border.
   [[nodiscard]] const Storage& storage() const { return storage_; }
 
-  /// Frees the memory, once the work that was queued on it has finished. The buffer is then empty.
+  /// Frees the memory, which work that was queued earlier still finds. The buffer is then empty.
   void reset() noexcept;
 
  protected:
   [[nodiscard]] void* first_element() const;
   [[nodiscard]] const Layout& layout() const { return layout_; }
   void* release();
-  void resize(const Shape& interior, When when, bool keeps_contents);
+  void resize(const Shape& interior, When when);
+  void assign(const void* data, const Shape& interior, When when);
   void fill(std::span<const std::byte> pattern, const Slices& part, When when);
   void upload(const void* data, Index count, const Slices& part, When when);
   void download(void* data, Index count, const Slices& part, When when) const;
@@ -68,28 +72,25 @@ class UntypedBuffer {
   void submit(std::span<const Transfer> transfers, When when) const;
 
  private:
-  struct Use {
-    std::uint64_t stream;
-    Fence fence;
-  };
+  UntypedBuffer(std::shared_ptr<detail::Core> core, Memory memory, const Shape& interior,
+                Index border, When when);
 
   [[nodiscard]] Box locate(const Slices& part) const;
-  [[nodiscard]] Transfer with_host(const void* data, Index count, const Slices& part) const;
+  [[nodiscard]] Layout dense_layout(const Box& box, Index count) const;
   [[nodiscard]] detail::Core& core() const;
-  std::function<void(void*)> let_go() noexcept;
-  void follow_uses(Stream stream) const;
-  void begin(When when) const;
-  void finish(When when) const;
-  void note_use(Stream stream) const;
+  template <class Work>
+  void queue(const UntypedBuffer* other, When when, bool follows_uses, Work work) const;
+  void transmit(std::span<const Transfer> transfers, Stream stream) const;
+  void move_within(const Box& from, const Box& to, When when);
   void swap(UntypedBuffer& other) noexcept;
 
   std::shared_ptr<detail::Core> core_;
   Storage storage_;
   Shape interior_;
   Index border_ = 0;
-  Layout layout_;                       // Of the interior with its border.
-  std::function<void(void*)> deleter_;  // Only for adopted memory.
-  mutable std::vector<Use> uses_;       // The latest queued call on each stream.
+  Layout layout_;  // Of the interior with its border.
+  When own_;       // The stream that it was made for, if any.
+  std::unique_ptr<detail::Tenure> tenure_;
 };
 
 }  // namespace copyplan

@@ -18,8 +18,8 @@ struct View {
     requires(sizeof...(Indices) == Rank)
   COPYPLAN_HOST_DEVICE T& operator()(Indices... indices) const {
     const std::uintptr_t at[]{static_cast<std::uintptr_t>(static_cast<std::int64_t>(indices))...};
-    std::uintptr_t address = origin + at[Rank - 1] * sizeof(T);
-    for (std::size_t axis = 0; axis + 1 != Rank; ++axis) address += at[axis] * strides[axis];
+    std::uintptr_t address = origin;
+    for (std::size_t axis = 0; axis != Rank; ++axis) address += at[axis] * strides[axis];
     return *reinterpret_cast<T*>(address);
   }
   template <class Integer>

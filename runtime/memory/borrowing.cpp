@@ -1,4 +1,4 @@
-#include "borrowing.hpp"
+#include "memory/borrowing.hpp"
 
 #include <pthread.h>
 
@@ -7,7 +7,7 @@
 
 #include "common/fail.hpp"
 
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 namespace {
 
 struct Registry {
@@ -81,14 +81,15 @@ bool share_bytes(const Placement& a, const Placement& b) {
   return can_reach(steps, steps.begin(), touching, tries_left);
 }
 
-void Borrowing::begin(const Placement& memory, bool writes, const std::string& name) {
+void Borrowing::begin(const Placement& memory, bool writes, const std::string& name,
+                      const Borrowing* predecessor) {
   const Use use = writes ? Use::writing : Use::reading;
   if (use <= use_ || memory.storage.bytes == 0) return;
   Registry& all = registry();
   const std::lock_guard lock(all.mutex);
   const Range addresses = addresses_of(memory);
   const auto is_rival = [&](const Borrowing& other) {
-    return &other != this && share_bytes(memory, other.memory_);
+    return &other != this && &other != predecessor && share_bytes(memory, other.memory_);
   };
   const Borrowing* rival = all.writers.find(addresses, is_rival);
   if (rival == nullptr && writes) rival = all.readers.find(addresses, is_rival);
@@ -111,4 +112,4 @@ void Borrowing::end() noexcept {
   use_ = Use::none;
 }
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime

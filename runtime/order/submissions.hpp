@@ -1,11 +1,9 @@
 #pragma once
 
-#include <boost/intrusive/list.hpp>
+#include "order/lock.hpp"
+#include "state.hpp"
 
-#include "lock.hpp"
-#include "residents.hpp"
-
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 
 /// The submissions that are being made. One may block, so it is made without the lock. Its copies
 /// are then in neither the history nor the directories, and others keep off their elements. They
@@ -13,6 +11,8 @@ namespace copyplan::detail {
 class Submissions {
  public:
   explicit Submissions(Lock& lock) : lock_(lock) {}
+
+  [[nodiscard]] bool empty() const { return made_.empty(); }
 
   /// Waits for those that copy any of these elements, in any memory. Returns whether there were
   /// any.
@@ -28,7 +28,7 @@ class Submissions {
   /// Runs `submit`, which throws nothing. Returns whether others have had a turn.
   template <class Submit>
   bool make(std::span<const Touch> touches, Stream stream, Submit submit) {
-    Made own{{}, touches, stream};
+    Made own{touches, stream};
     made_.push_back(own);
     const bool is_disturbed = lock_.let_go_for(submit);
     lock_.notify();
@@ -36,15 +36,11 @@ class Submissions {
   }
 
  private:
-  // The entries are on their threads' stacks, so listing one cannot fail.
-  using Entry =
-      boost::intrusive::list_base_hook<boost::intrusive::link_mode<boost::intrusive::auto_unlink>>;
-  template <class Item>
-  using List = boost::intrusive::list<Item, boost::intrusive::constant_time_size<false>>;
-
-  struct Made : Entry {
+  // The entries are on their threads' stacks.
+  struct Made {
     std::span<const Touch> touches;
     Stream stream;
+    ListHook hook{};
   };
   struct Need {
     const ArrayState* array = nullptr;
@@ -53,16 +49,17 @@ class Submissions {
 
     [[nodiscard]] bool meets(std::span<const Touch> touches, Stream on) const;
   };
-  struct Waiter : Entry {
+  struct Waiter {
     Need need;
     std::uint64_t ticket;
+    ListHook hook{};
   };
 
   bool wait(const Need& need);
 
   Lock& lock_;
-  List<Made> made_;
-  List<Waiter> waiters_;
+  List<Made, &Made::hook> made_;
+  List<Waiter, &Waiter::hook> waiters_;
 };
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime

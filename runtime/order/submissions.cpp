@@ -1,17 +1,17 @@
-#include "submissions.hpp"
+#include "order/submissions.hpp"
 
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 
 bool Submissions::Need::meets(std::span<const Touch> touches, Stream on) const {
   if (stream) return stream->handle() == on.handle();
   return std::ranges::any_of(touches, [&](const Touch& touch) {
-    return touch.writes && touch.resident->array == array && overlaps(touch.region, *region);
+    return touch.resident->array == array && overlaps(touch.region, *region);
   });
 }
 
 bool Submissions::wait(const Need& need) {
   if (made_.empty()) return false;
-  Waiter own{{}, need, lock_.ticket()};
+  Waiter own{need, lock_.ticket()};
   waiters_.push_back(own);
   const bool has_waited = lock_.wait_while([&] {
     return std::ranges::any_of(
@@ -30,4 +30,4 @@ void Submissions::give_way_or_restart(std::span<const Touch> touches, Stream str
   }));
 }
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime

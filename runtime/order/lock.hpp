@@ -4,7 +4,7 @@
 #include <cstdint>
 #include <mutex>
 
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 
 /// A runtime's one mutex, which a call lets go of while it waits for a device.
 ///
@@ -84,4 +84,4 @@ class Lock {
   Holder holder_;
 };
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime

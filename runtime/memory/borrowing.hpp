@@ -5,7 +5,7 @@
 #include "box_tree.hpp"
 #include "copyplan/backends/bind.hpp"
 
-namespace copyplan::detail {
+namespace copyplan::detail::inline runtime {
 
 /// An array's use of the caller's memory, from its first access until it hands the memory back.
 /// Two arrays know nothing of each other's copies, so all uses in the process are listed together,
@@ -18,8 +18,10 @@ class Borrowing : public BoxHook {
   [[nodiscard]] bool is_active() const { return use_ != Use::none; }
   [[nodiscard]] bool has_written() const { return use_ == Use::writing; }
 
-  /// Throws `conflict` if another array's use of the memory rules this one out.
-  void begin(const Placement& memory, bool writes, const std::string& name);
+  /// Throws `conflict` if another array's use of the memory rules this one out. That of
+  /// `predecessor` does not.
+  void begin(const Placement& memory, bool writes, const std::string& name,
+             const Borrowing* predecessor = nullptr);
   void end() noexcept;
 
  private:
@@ -34,4 +36,4 @@ class Borrowing : public BoxHook {
 /// finding out would take long, the answer is yes.
 bool share_bytes(const Placement& a, const Placement& b);
 
-}  // namespace copyplan::detail
+}  // namespace copyplan::detail::inline runtime
