@@ -24,8 +24,16 @@ if(COPYPLAN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
   copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
   copyplan_local_architecture(bench_cuda)
 endif()
-if(COPYPLAN_HAS_CUDA AND TARGET example_machine)
-  copyplan_program(bench_runtime SOURCES runtime/main.cpp LINK bench_report example_machine)
+if(COPYPLAN_HAS_CUDA AND TARGET CUDA::cublas AND TARGET example_machine)
+  copyplan_program(bench_runtime LINK bench_report example_machine CUDA::cublas SOURCES
+    runtime/kernels.cu
+    runtime/main.cpp
+    runtime/overheads.cpp
+    runtime/products.cpp
+    runtime/stencils.cpp
+    runtime/sweeps.cpp
+    runtime/updates.cpp)
+  copyplan_local_architecture(bench_runtime)
 endif()
 
 add_subdirectory(mpi)
