@@ -47,21 +47,21 @@ std::optional<Memory> parse_memory(std::string_view name) {
   return numbered && stop == end ? std::optional(memory) : std::nullopt;
 }
 
-std::uint32_t Topology::enter(Memory memory) {
-  return sites_.try_emplace(memory, static_cast<std::uint32_t>(sites_.size())).first->second;
+std::uint32_t Topology::Body::enter(Memory memory) {
+  return sites.try_emplace(memory, static_cast<std::uint32_t>(sites.size())).first->second;
 }
 
-Topology::Topology(const std::vector<Link>& links) : is_default_(false), links_(links) {
-  for (std::uint32_t i = 0; i < links_.size(); ++i) {
-    const Link& link = links_[i];
+Topology::Body::Body(std::vector<Link> listed) : links(std::move(listed)) {
+  for (std::uint32_t i = 0; i < links.size(); ++i) {
+    const Link& link = links[i];
     check_cost(link.latency_ns, link.gb_per_s, "the link from ", link.from, " to ", link.to);
     const std::uint32_t from = enter(link.from);
     const std::uint32_t to = enter(link.to);
-    if (sites_.size() > kMaxMemories) {
+    if (sites.size() > kMaxMemories) {
       detail::fail(ErrorCode::too_large, "the links join more than ", kMaxMemories, " memories");
     }
-    incoming_.resize(sites_.size());
-    std::vector<std::uint32_t>& row = incoming_[to];
+    incoming.resize(sites.size());
+    std::vector<std::uint32_t>& row = incoming[to];
     if (row.size() <= from) row.resize(from + 1, kNone);
     if (row[from] != kNone) {
       detail::invalid("the link from ", link.from, " to ", link.to, " is given twice");
@@ -70,33 +70,37 @@ Topology::Topology(const std::vector<Link>& links) : is_default_(false), links_(
   }
 }
 
+Topology::Topology(const std::vector<Link>& links) : body_(std::make_shared<Body>(links)) {}
+
 Topology Topology::of_groups(std::vector<MemoryGroup> groups, const std::vector<Link>& links) {
   std::size_t members = 0;
   for (const MemoryGroup& group : groups) members += group.memories.size();
   if (members > kMaxGroupMembers) {
     detail::fail(ErrorCode::too_large, "the groups have more than ", kMaxGroupMembers, " members");
   }
-  Topology topology(links);
-  topology.groups_ = std::move(groups);
-  topology.nestings_.resize(topology.groups_.size());
-  std::vector<std::uint32_t> largest_first(topology.groups_.size());
+  const auto body = std::make_shared<Body>(links);
+  body->groups = std::move(groups);
+  body->nestings.resize(body->groups.size());
+  std::vector<std::uint32_t> largest_first(body->groups.size());
   std::iota(largest_first.begin(), largest_first.end(), 0);
   std::ranges::stable_sort(largest_first, std::greater(), [&](std::uint32_t group) {
-    return topology.groups_[group].memories.size();
+    return body->groups[group].memories.size();
   });
-  for (const std::uint32_t group : largest_first) topology.nest(group);
+  for (const std::uint32_t group : largest_first) body->nest(group);
+  Topology topology;
+  topology.body_ = body;
   return topology;
 }
 
 // All larger groups are in place, so this one's members must have one smallest group so far.
-void Topology::nest(std::uint32_t group) {
-  const auto& [memories, latency_ns, gb_per_s] = groups_[group];
+void Topology::Body::nest(std::uint32_t group) {
+  const auto& [memories, latency_ns, gb_per_s] = groups[group];
   check_cost(latency_ns, gb_per_s, "group ", group);
-  Nesting& nesting = nestings_[group];
+  Nesting& nesting = nestings[group];
   for (const Memory& memory : memories) {
     const std::uint32_t site = enter(memory);
-    innermost_.resize(sites_.size(), kNone);
-    const std::uint32_t around = std::exchange(innermost_[site], group);
+    innermost.resize(sites.size(), kNone);
+    const std::uint32_t around = std::exchange(innermost[site], group);
     if (around == group) detail::invalid("group ", group, " has ", memory, " twice");
     if (&memory == memories.data()) nesting.parent = around;
     if (around != nesting.parent) {
@@ -104,37 +108,49 @@ void Topology::nest(std::uint32_t group) {
                       memories.front(), " and ", memory);
     }
   }
-  if (nesting.parent != kNone) nesting.depth = nestings_[nesting.parent].depth + 1;
+  if (nesting.parent != kNone) nesting.depth = nestings[nesting.parent].depth + 1;
   if (nesting.depth > kMaxGroupDepth) {
     detail::fail(ErrorCode::too_large, "groups nest at most ", kMaxGroupDepth, " deep");
   }
 }
 
-std::optional<Link> Topology::link_by_groups(Site from, Site to) const {
-  if (std::max(from.index, to.index) >= innermost_.size()) return std::nullopt;
-  std::uint32_t one = innermost_[from.index];
-  std::uint32_t other = innermost_[to.index];
+std::optional<Link> Topology::Body::link_by_groups(Site from, Site to) const {
+  if (std::max(from.index, to.index) >= innermost.size()) return std::nullopt;
+  std::uint32_t one = innermost[from.index];
+  std::uint32_t other = innermost[to.index];
   while (one != kNone && other != kNone) {
     if (from.index == to.index) return default_link(from.memory, to.memory);
     if (one == other) {
-      return Link{from.memory, to.memory, groups_[one].latency_ns, groups_[one].gb_per_s};
+      return Link{from.memory, to.memory, groups[one].latency_ns, groups[one].gb_per_s};
     }
-    std::uint32_t& deeper = nestings_[one].depth > nestings_[other].depth ? one : other;
-    deeper = nestings_[deeper].parent;
+    std::uint32_t& deeper = nestings[one].depth > nestings[other].depth ? one : other;
+    deeper = nestings[deeper].parent;
   }
   return std::nullopt;
 }
 
+const std::vector<Link>& Topology::links() const {
+  static const std::vector<Link> kNoLinks;
+  return body_ ? body_->links : kNoLinks;
+}
+
+const std::vector<MemoryGroup>& Topology::groups() const {
+  static const std::vector<MemoryGroup> kNoGroups;
+  return body_ ? body_->groups : kNoGroups;
+}
+
 std::vector<Memory> Topology::memories() const {
   std::vector<Memory> memories;
-  memories.reserve(sites_.size());
-  for (const auto& [memory, index] : sites_) memories.push_back(memory);
+  if (!body_) return memories;
+  memories.reserve(body_->sites.size());
+  for (const auto& [memory, index] : body_->sites) memories.push_back(memory);
   return memories;
 }
 
 Topology::Site Topology::site(Memory memory) const {
-  const auto found = sites_.find(memory);
-  return {memory, found == sites_.end() ? kNone : found->second};
+  if (!body_) return {memory};
+  const auto found = body_->sites.find(memory);
+  return {memory, found == body_->sites.end() ? kNone : found->second};
 }
 
 }  // namespace copyplan

@@ -21,12 +21,12 @@ std::uint64_t digest_of_ends(const Copy& copy, std::span<const MpiPlacement> pla
   return digest.value();
 }
 
-void check_end(ReplicaId id, const Copy& copy, std::uint64_t offset, const MpiPlacement& placement,
-               int ranks) {
+void check_end(const Schedule& schedule, ReplicaId id, const MpiPlacement& placement, int ranks) {
   check_rank(id, placement, ranks);
-  const Layout& layout = placement.layout;
-  if (!covers(layout.window(), copy.range) || layout.offset(copy.range) != offset) {
-    detail::invalid("replica ", id, " has another layout than the schedule was planned for");
+  const Layout* const planned = schedule.layout(id);
+  if (planned != nullptr && *planned != placement.layout) {
+    detail::fail(ErrorCode::stale_schedule, "replica ", id,
+                 " is placed with another layout than the schedule was planned for");
   }
 }
 
@@ -40,8 +40,8 @@ Communicator::Letters OwnReads::ask(std::span<const MpiArray> own, int rank, int
     }
     for (const Copy& copy : copies_.emplace_back(schedule.begin(), schedule.end())) {
       const Ask asked{copies_.size() - 1, digest_of_ends(copy, placements), copy};
-      check_end(copy.from, copy, copy.from_offset, placements[copy.from], ranks);
-      check_end(copy.to, copy, copy.to_offset, placements[copy.to], ranks);
+      check_end(schedule, copy.from, placements[copy.from], ranks);
+      check_end(schedule, copy.to, placements[copy.to], ranks);
       if (placements[copy.to].rank != rank) {
         detail::invalid("its own reads write to replica ", copy.to, " of another rank");
       }

@@ -28,10 +28,10 @@ bool meet(const auto& one, const auto& other) {
 
 }  // namespace
 
-void Digest::add(const Box& box) {
-  for (std::size_t axis = 0; axis < box.rank(); ++axis) {
-    add(box[axis].begin);
-    add(box[axis].end);
+void Digest::add(std::span<const Range> ranges) {
+  for (const Range range : ranges) {
+    add(range.begin);
+    add(range.end);
   }
 }
 
@@ -39,21 +39,22 @@ void Digest::add(const MpiPlacement& placement) {
   const Layout& layout = placement.layout;
   add(static_cast<std::uint64_t>(placement.rank));
   add(layout.element_bytes());
-  add(layout.window());
+  add(layout.window().axes());
   for (std::size_t axis = 0; axis < layout.window().rank(); ++axis) add(layout.stride(axis));
 }
 
 void Digest::add(const MpiArray& array) {
   const auto& [schedule, placements] = array;
   add(schedule.size());
-  for (std::size_t index = 0; const Copy& copy : schedule) {
-    add(std::uint64_t{copy.from} << 32 | copy.to);
-    add(std::uint64_t{copy.dims} << 32 | copy.round);
-    for (const std::uint64_t word : {copy.from_offset, copy.to_offset, copy.bytes}) add(word);
-    add(copy.range);
-    const std::span<const std::uint32_t> waits = schedule.after(index++);
-    add(waits.size());
-    for (const std::uint32_t earlier : waits) add(earlier);
+  for (const CopyGroup& group : schedule.groups()) {
+    add(std::uint64_t{group.from} << 32 | group.to);
+    add(std::uint64_t{group.round} << 32 | group.boxes.size());
+  }
+  const BoxSpan boxes = schedule.boxes();
+  add(std::span(boxes.axes(0), boxes.size() * boxes.rank()));
+  for (std::size_t index = 0; !schedule.is_flat() && index < schedule.size(); ++index) {
+    add(schedule.after(index).size());
+    for (const std::uint32_t earlier : schedule.after(index)) add(earlier);
   }
   add(placements.size());
   for (const MpiPlacement& placement : placements) add(placement);
@@ -103,14 +104,15 @@ void Share::bind(const MpiArray& array) {
 // elements that its parcels touch.
 void Share::note_touches(const MpiArray& array) {
   const auto first = static_cast<std::uint32_t>(replicas_.size() - array.placements.size());
-  for (std::size_t index = 0; const Copy& copy : array.schedule) {
-    const std::uint32_t wave = bound_.wave_of(index++);
-    const int from = array.placements[copy.from].rank;
-    const int to = array.placements[copy.to].rank;
+  for (const CopyGroup& group : array.schedule.groups()) {
+    const int from = array.placements[group.from].rank;
+    const int to = array.placements[group.to].rank;
     if (from != rank_ && to != rank_) continue;
-    Touched& touched = touched_[key_of(wave, from, to)];
-    if (from == rank_) cover(touched.read[first + copy.from], copy.range);
-    if (to == rank_) cover(touched.written[first + copy.to], copy.range);
+    for (std::size_t index = group.first; const Box& box : group.boxes) {
+      Touched& touched = touched_[key_of(bound_.wave_of(index++), from, to)];
+      if (from == rank_) cover(touched.read[first + group.from], box);
+      if (to == rank_) cover(touched.written[first + group.to], box);
+    }
   }
 }
 

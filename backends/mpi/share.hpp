@@ -11,7 +11,7 @@ namespace copyplan::mpi {
 class Digest {
  public:
   void add(std::uint64_t word) { value_ = (value_ ^ value_ >> 32 ^ word) * 0x9e3779b97f4a7c15; }
-  void add(const Box& box);
+  void add(std::span<const Range> ranges);
   void add(const MpiPlacement& placement);
   void add(const MpiArray& array);
 

@@ -3,73 +3,117 @@
 #include <fmt/format.h>
 
 #include "copyplan/planner.hpp"
+#include "copyplan/planner/local_array.hpp"
+#include "mpi/own_reads.hpp"
 #include "mpi/share.hpp"
-#include "report.hpp"
+#include "race.hpp"
 
 namespace copyplan::bench {
 namespace {
 
-using Grid = std::vector<Index>;  // Ranks along each axis.
-constexpr Index kSide = 1 << 14;
+// All ranks' replicas and reads, on nodes of eight ranks.
+struct Job {
+  Job(const Shape& shape, Index ranks) : directory(shape, topology_of(ranks)), reads(ranks) {}
 
-Index ranks_in(const Grid& grid) {
-  Index ranks = 1;
-  for (const Index count : grid) ranks *= count;
-  return ranks;
-}
-
-Box part_of(const Grid& grid, Index rank) {
-  Box box;
-  for (std::size_t axis = grid.size(); axis-- > 0; rank /= grid[axis]) {
-    const Index at = rank % grid[axis];
-    box[axis] = {kSide * at / grid[axis], kSide * (at + 1) / grid[axis]};
+  static Topology topology_of(Index ranks) {
+    std::vector<int> nodes(ranks);
+    for (Index rank = 0; rank < ranks; ++rank) nodes[rank] = static_cast<int>(rank / 8);
+    return mpi_topology(nodes);
   }
-  return box;
-}
+  void add(std::uint32_t rank, const LocalPiece& piece, const Box& held) {
+    Replica replica = piece.replica(gpu(rank));
+    if (!held.empty()) replica.valid = held;
+    const ReplicaId id = directory.add_replica(replica);
+    if (held != replica.window) reads[rank].push_back({id, replica.window});
+  }
 
-double median_ms(const auto& work) {
-  return median({nanoseconds_of(work), nanoseconds_of(work), nanoseconds_of(work)}) / 1e6;
-}
+  Directory directory;
+  std::vector<std::vector<Request>> reads;  // By rank.
+};
 
-// Each rank holds its part of one grid and reads its part of another or, if they are the same,
-// the halo around it.
-void dry_run(const char* name, const Grid& held, const Grid& wanted) {
-  const Index ranks = ranks_in(held);
-  const Shape shape(Grid(held.size(), kSide), sizeof(double));
-  Directory directory(shape);
-  std::vector<Request> reads;
-  for (std::uint32_t rank = 0; rank < ranks; ++rank) {
-    const Box own = part_of(held, rank);
-    Replica reader{.memory = host(rank), .window = part_of(wanted, rank)};
-    if (held == wanted) {
-      reader.window = intersection(own.grown(1), shape.whole());
-      reader.valid = own;
-    } else {
-      directory.add_replica({.memory = host(rank), .window = own, .valid = own});
+// A cube of tiles of 64^3, each with one layer of ghost cells.
+Job periodic_halo(Index tiles) {
+  constexpr Index kTile = 64;
+  const Shape grid(std::vector(3, tiles * kTile), sizeof(double));
+  Job job(grid, tiles * tiles * tiles);
+  const auto span_at = [](Index place) { return Range{place * kTile, (place + 1) * kTile}; };
+  for (std::uint32_t rank = 0; rank < job.reads.size(); ++rank) {
+    const Box tile{span_at(rank / tiles / tiles), span_at(rank / tiles % tiles),
+                   span_at(rank % tiles)};
+    Box held = tile;
+    for (const LocalPiece& piece :
+         periodic_tile(grid, tile, std::vector<Ghosts>(3, {1, 1})).pieces) {
+      job.add(rank, piece, std::exchange(held, Box(0, 0)));
     }
-    reads.push_back({directory.add_replica(reader), reader.window});
   }
+  return job;
+}
 
-  Planner planner;
-  Schedule schedule;
-  const double plan = median_ms([&] { planner.plan_together(directory, reads, {}, schedule); });
-  const double commit = nanoseconds_of([&] { directory.commit(schedule); }) / 1e6;
+// Each rank of a square grid has `each` x `each` blocks of 256 x 256, and wants one tile.
+Job blocks_to_tiles(Index side, Index each) {
+  constexpr Index kBlock = 256;
+  const Shape matrix(std::vector(2, side * each * kBlock), sizeof(double));
+  Job job(matrix, side * side);
+  const auto part_of = [&](Index rank, Index block) {
+    return block_cyclic(matrix, {{block, side}, {block, side}}, rank / side, rank % side);
+  };
+  for (std::uint32_t rank = 0; rank < job.reads.size(); ++rank) {
+    for (const LocalPiece& block : part_of(rank, kBlock).pieces) {
+      job.add(rank, block, block.layout.window());
+    }
+    job.add(rank, part_of(rank, each * kBlock).pieces.front(), Box(0, 0));
+  }
+  return job;
+}
 
-  std::vector<MpiPlacement> placements =
-      mpi_placements(directory, [](Memory memory) { return static_cast<int>(memory.number); });
+double ms_of(const auto& work) { return nanoseconds_of(work) / 1e6; }
+
+void dry_run(const char* name, const std::function<Job()>& make) {
+  std::optional<Job> made;
+  std::vector<MpiPlacement> placements;
+  const double describe =
+      ms_of([&] { placements = placements_by_number(made.emplace(make()).directory); });
+  const Job& job = made.value();
   std::byte untouched{};
   for (MpiPlacement& placement : placements) {
     placement.storage = {host(), &untouched, placement.layout.bytes()};
   }
-  std::size_t waves = 0;
-  const double share = median_ms([&] {
-    const int count = static_cast<int>(ranks);
-    const MpiArray array{schedule, placements};
-    waves = mpi::Share({&array, 1}, count / 2 + 2, count).parcels.back().wave + 1;
+  const auto ranks = static_cast<int>(job.reads.size());
+  const int me = ranks / 2;
+
+  // Every rank plans for all.
+  std::vector<Request> reads;
+  for (const std::vector<Request>& own : job.reads)
+    reads.insert(reads.end(), own.begin(), own.end());
+  Planner planner;
+  Schedule whole;
+  const double plan_all = ms_of([&] { planner.plan_together(job.directory, reads, {}, whole); });
+  const double share_all = ms_of([&] {
+    const MpiArray array{whole, placements};
     mpi::Digest().add(array);
+    const mpi::Share share({&array, 1}, me, ranks);
   });
-  fmt::print("{:<16} {:>6} {:>8} {:>6} {:>10.2f} {:>10.2f} {:>10.2f}\n", name, ranks,
-             schedule.size(), waves, plan, commit, share);
+
+  // Every rank plans its own reads, and gets letters from those that read from it.
+  mpi::Communicator::Letters asked;
+  Schedule own;
+  const std::array arrays{MpiArray{own, placements}};
+  std::vector<double> plan_own;
+  for (int rank = 0; const std::vector<Request>& its_reads : job.reads) {
+    plan_own.push_back(ms_of([&] { planner.plan_together(job.directory, its_reads, {}, own); }));
+    mpi::Communicator::Letters letters = mpi::OwnReads().ask(arrays, rank, ranks);
+    if (letters.contains(me)) asked[rank] = letters[me];
+    ++rank;
+  }
+  planner.plan_together(job.directory, job.reads[static_cast<std::size_t>(me)], {}, own);
+  const double share_own = ms_of([&] {
+    mpi::OwnReads joiner;
+    static_cast<void>(joiner.ask(arrays, me, ranks));
+    const mpi::Share share(joiner.join(arrays, asked), me, ranks);
+  });
+  fmt::print("{:<16} {:>6} {:>9} {:>8} {:>9.1f} {:>9.1f} {:>9.1f} {:>9.3f} {:>9.3f}\n", name, ranks,
+             placements.size(), whole.size(), describe, plan_all, share_all, median(plan_own),
+             share_own);
   std::fflush(stdout);
 }
 
@@ -78,15 +122,12 @@ void dry_run(const char* name, const Grid& held, const Grid& wanted) {
 
 int main() {
   using namespace copyplan::bench;
-  fmt::print("{:<16} {:>6} {:>8} {:>6} {:>10} {:>10} {:>10}\n", "case", "ranks", "copies", "waves",
-             "plan ms", "commit ms", "share ms");
-  for (const Grid& grid : {Grid{8, 8}, {16, 16}, {32, 32}}) dry_run("2D halo", grid, grid);
-  for (const Grid& grid : {Grid{4, 4, 4}, {4, 8, 8}, {8, 8, 16}}) dry_run("3D halo", grid, grid);
-  // With two replicas a rank, the directory is full at 512 ranks.
-  for (const Grid& grid : {Grid{8, 8}, {16, 16}, {16, 32}}) {
-    dry_run("rows to tiles", {ranks_in(grid), 1}, grid);
+  fmt::print("{:<16} {:>6} {:>9} {:>8} {:>9} {:>9} {:>9} {:>9} {:>9}\n", "case, in ms", "ranks",
+             "replicas", "copies", "describe", "plan all", "bind all", "plan own", "bind own");
+  for (const unsigned tiles : {4U, 8U, 16U}) {
+    dry_run("periodic halo", [=] { return periodic_halo(tiles); });
   }
-  for (const copyplan::Index ranks : {64U, 256U, 512U}) {
-    dry_run("rows to columns", {ranks, 1}, {1, ranks});
+  for (const unsigned side : {8U, 16U, 64U}) {
+    dry_run("blocks to tiles", [=] { return blocks_to_tiles(side, 4); });
   }
 }

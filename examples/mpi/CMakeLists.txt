@@ -11,3 +11,5 @@ endfunction()
 
 copyplan_mpi_example(example_mpi tiles.cpp)
 copyplan_mpi_example(example_mpi_reshard reshard.cpp)
+copyplan_mpi_example(example_mpi_halo periodic_halo.cpp)
+copyplan_mpi_example(example_mpi_block_cyclic block_cyclic.cpp)

@@ -3,13 +3,13 @@ if(NOT TARGET copyplan::mpi OR NOT COPYPLAN_MPIRUN)
   return()
 endif()
 
-# Runs a program on 2 and on 4 ranks. The ranks may outnumber the free cores, so they yield while
+# Runs a program, with any further arguments, on 2 and on 4 ranks. The ranks may outnumber the free cores, so they yield while
 # they wait. The launcher's timeout comes first, as it also ends the ranks.
 function(copyplan_mpi_test name program)
   set(settings MPIEXEC_TIMEOUT=120 OMPI_MCA_mpi_yield_when_idle=1 OMPI_MCA_hwloc_base_binding_policy=none)
   set(settings ${settings} PARENT_SCOPE)
   foreach(ranks 2 4)
-    add_test(NAME ${name}_${ranks}_ranks COMMAND ${COPYPLAN_MPIRUN} ${ranks} $<TARGET_FILE:${program}>)
+    add_test(NAME ${name}_${ranks}_ranks COMMAND ${COPYPLAN_MPIRUN} ${ranks} $<TARGET_FILE:${program}> ${ARGN})
     set_tests_properties(${name}_${ranks}_ranks PROPERTIES TIMEOUT 150 ENVIRONMENT "${settings}")
   endforeach()
 endfunction()

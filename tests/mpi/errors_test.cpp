@@ -17,7 +17,7 @@ TEST_CASE("ranks that disagree all get an error") {
   line.check_refused(is_last_rank() ? usual : Schedule(), placements, "disagree");
   line.check_refused(is_last_rank() ? Line::relay({1, 101}) : usual, placements, "disagree");
   if (is_last_rank()) placements[0].layout = Layout(Shape({Line::kLength}, 2));
-  line.check_refused(usual, placements, "disagree");
+  line.check_refused({}, placements, "disagree");
   placements = line.world.placements;
   if (my_rank() == 0) placements[1].rank = (placements[1].rank + 1) % rank_count();
   line.check_refused({}, placements, "disagree");
@@ -60,7 +60,7 @@ TEST_CASE("one rank's bad arguments are every rank's error") {
     if (is_last_rank()) spoil(placements);
     line.check_refused(Line::relay(), placements, on_last_rank() + words);
   };
-  check("replica 0 has no storage", [](auto& list) { list.clear(); });
+  check("replica 1 has no storage", [](auto& list) { list.clear(); });
   check("replica", [](auto& list) { list.back().storage = {}; });
   check("the 9 bytes", [](auto& list) { list.back().storage.bytes = 9; });
   check("replica 0 is on rank 99", [](auto& list) { list[0].rank = 99; });

@@ -3,6 +3,7 @@
 #include <compare>
 #include <cstdint>
 #include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -48,7 +49,7 @@ struct MemoryGroup {
   bool operator==(const MemoryGroup&) const = default;
 };
 
-/// Which memories can copy to which, and at what cost.
+/// Which memories can copy to which, and at what cost. It never changes, and copies share it.
 class Topology {
  public:
   /// Links every pair of memories as `default_link` does.
@@ -68,10 +69,10 @@ class Topology {
   }
 
   /// Whether every pair is linked by default, in which case the lists below are empty.
-  [[nodiscard]] bool is_default() const { return is_default_; }
+  [[nodiscard]] bool is_default() const { return !body_; }
   /// Those that were listed one by one.
-  [[nodiscard]] const std::vector<Link>& links() const { return links_; }
-  [[nodiscard]] const std::vector<MemoryGroup>& groups() const { return groups_; }
+  [[nodiscard]] const std::vector<Link>& links() const;
+  [[nodiscard]] const std::vector<MemoryGroup>& groups() const;
   [[nodiscard]] std::vector<Memory> memories() const;
 
   /// A memory that has been looked up once, so that its links are found in constant time.
@@ -82,12 +83,13 @@ class Topology {
   [[nodiscard]] Site site(Memory memory) const;
 
   [[nodiscard]] std::optional<Link> link(Site from, Site to) const {
-    if (is_default_) return default_link(from.memory, to.memory);
-    if (to.index < incoming_.size() && from.index < incoming_[to.index].size()) {
-      const std::uint32_t found = incoming_[to.index][from.index];
-      if (found != kNone) return links_[found];
+    if (!body_) return default_link(from.memory, to.memory);
+    const std::vector<std::vector<std::uint32_t>>& incoming = body_->incoming;
+    if (to.index < incoming.size() && from.index < incoming[to.index].size()) {
+      const std::uint32_t found = incoming[to.index][from.index];
+      if (found != kNone) return body_->links[found];
     }
-    return groups_.empty() ? std::nullopt : link_by_groups(from, to);
+    return body_->groups.empty() ? std::nullopt : body_->link_by_groups(from, to);
   }
   [[nodiscard]] std::optional<Link> link(Memory from, Memory to) const {
     return link(site(from), site(to));
@@ -105,17 +107,22 @@ class Topology {
     std::uint32_t depth = 1;
   };
 
-  std::uint32_t enter(Memory memory);
-  void nest(std::uint32_t group);
-  [[nodiscard]] std::optional<Link> link_by_groups(Site from, Site to) const;
+  struct Body {
+    explicit Body(std::vector<Link> listed);
 
-  bool is_default_ = true;
-  std::vector<Link> links_;
-  std::map<Memory, std::uint32_t> sites_;
-  std::vector<std::vector<std::uint32_t>> incoming_;  // [to][from] is an index into links_.
-  std::vector<MemoryGroup> groups_;
-  std::vector<Nesting> nestings_;         // By group.
-  std::vector<std::uint32_t> innermost_;  // By site: its smallest group.
+    std::uint32_t enter(Memory memory);
+    void nest(std::uint32_t group);
+    [[nodiscard]] std::optional<Link> link_by_groups(Site from, Site to) const;
+
+    std::vector<Link> links;
+    std::map<Memory, std::uint32_t> sites;
+    std::vector<std::vector<std::uint32_t>> incoming;  // [to][from] is an index into `links`.
+    std::vector<MemoryGroup> groups;
+    std::vector<Nesting> nestings;         // By group.
+    std::vector<std::uint32_t> innermost;  // By site: its smallest group.
+  };
+
+  std::shared_ptr<const Body> body_;  // Null for the default.
 };
 
 }  // namespace copyplan
