@@ -33,7 +33,6 @@ struct Resident {
   Allocation* allocation = nullptr;
   ReplicaId id = 0;
   Placement placement;
-  Piece::Turns turns{};
   std::vector<Pending> pending;
 
   [[nodiscard]] Memory memory() const { return placement.storage.memory; }
@@ -112,7 +111,7 @@ struct ArrayState {
     return region_of(cells);
   }
   [[nodiscard]] Region held_by(const Resident& resident) const {
-    return region_of(directory.valid_boxes(resident.id));
+    return directory.valid_region(resident.id);
   }
   /// All of its allocations, or those in one memory.
   [[nodiscard]] std::vector<std::shared_ptr<Allocation>> allocations(

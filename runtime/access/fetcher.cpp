@@ -85,15 +85,34 @@ bool Fetcher::plan_apart(const Reads& reads) {
 }
 
 void Fetcher::add_touches(const Planned& planned) {
-  for (const CopyGroup& group : planned.schedule.groups()) {
-    const Region region = planned.schedule.region(group);
-    const std::shared_ptr<Resident>& from = planned.array->residents[group.from];
-    const std::shared_ptr<Resident>& to = planned.array->residents[group.to];
+  const auto add = [&](ReplicaId source, ReplicaId target, const Region& region,
+                       std::size_t copies) {
+    const std::shared_ptr<Resident>& from = planned.array->residents[source];
+    const std::shared_ptr<Resident>& to = planned.array->residents[target];
     const bool is_upload = !from->memory().is_gpu && to->memory().is_gpu;
-    traffic_.push_back({to, region, group.boxes.size(),
-                        &core_.counters[{from->memory(), to->memory()}], is_upload});
+    const std::uint64_t bytes = region.elements() * to->placement.layout.element_bytes();
+    traffic_.push_back(
+        {to, region, copies, bytes, &core_.counters[{from->memory(), to->memory()}], is_upload});
     work_.touches.push_back({from, region, true, false});
     work_.touches.push_back({to, region, false, true});
+  };
+  constexpr std::size_t kFewGroups = 32;
+  const Schedule& schedule = planned.schedule;
+  if (schedule.groups().size() <= kFewGroups) {
+    for (const CopyGroup& group : schedule.groups())
+      add(group.from, group.to, schedule.region(group), group.boxes.size());
+    return;
+  }
+  // Sources that alternate make many groups. One region for each pair of replicas is less to keep.
+  std::map<std::pair<ReplicaId, ReplicaId>, std::vector<Range>> pairs;
+  for (const CopyGroup& group : schedule.groups()) {
+    std::vector<Range>& axes = pairs[{group.from, group.to}];
+    axes.insert(axes.end(), group.boxes.axes(0), group.boxes.axes(group.boxes.size()));
+  }
+  const std::size_t rank = schedule.boxes().rank();
+  for (const auto& [ends, axes] : pairs) {
+    const BoxSpan boxes(axes.data(), axes.size() / rank, rank);
+    add(ends.first, ends.second, Region(boxes), boxes.size());
   }
 }
 
@@ -105,7 +124,7 @@ Lane Fetcher::upload_lane(Stream stream) {
   Memory memory;
   for (const Traffic& traffic : traffic_) {
     if (!traffic.is_upload) continue;
-    bytes += traffic.region.elements() * traffic.to->placement.layout.element_bytes();
+    bytes += traffic.bytes;
     memory = traffic.to->memory();
   }
   if (bytes < kLeastBytes) return nullptr;
@@ -134,7 +153,7 @@ Lane Fetcher::upload_lane(Stream stream) {
 void Fetcher::arrive(bool is_disturbed) {
   for (const Traffic& traffic : traffic_) {
     traffic.link->copies += traffic.copies;
-    traffic.link->bytes += traffic.region.elements() * traffic.to->placement.layout.element_bytes();
+    traffic.link->bytes += traffic.bytes;
     // A write to other elements has made the schedules stale, but not what they have copied.
     if (is_disturbed) traffic.to->array->directory.mark_valid(traffic.to->id, traffic.region);
   }

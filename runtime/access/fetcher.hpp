@@ -39,11 +39,12 @@ class Fetcher {
     ArrayState* array = nullptr;
     Schedule schedule;
   };
-  // The copies of one group.
+  // Copies from one replica to another.
   struct Traffic {
     std::shared_ptr<Resident> to;
     Region region;
     std::uint64_t copies;
+    std::uint64_t bytes;
     LinkCounters* link;
     bool is_upload;
   };

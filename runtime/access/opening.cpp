@@ -142,10 +142,10 @@ void Opening::declare(const Claim& claim, Part& part) {
     if (part.writes()) invalid("a halo can only be read; write its tile in the same launch");
     part.region = checked_region(array, halo->tile);
     if (part.region.empty()) return;
-    part.frame =
-        frame_of(halo->tile, halo->widths, array.directory.shape(), array.options.periodic);
+    part.frame = frame_of(*halo, array.whole(), array.options.periodic);
     std::vector<Box> windows;
-    for (const Piece& piece : pieces_of(part.frame, array.whole())) windows.push_back(piece.window);
+    for (const LocalPiece& piece : pieces_of(part.frame, array.directory.shape()))
+      windows.push_back(piece.layout.window());
     part.region = region_of(windows);
   } else {
     part.packing = std::make_unique<Packing>(array, part.memory, std::get<Packed>(claim.selection),
@@ -199,12 +199,28 @@ void Opening::add_touches(const Part& part) {
   } else if (!part.frame.wraps()) {
     work_.touches.push_back({part.allocation->main(), part.region, reads, part.writes()});
   } else {
-    // The allocation's frame may be larger. Its pieces are in the same order, with others between.
-    auto resident = part.allocation->residents.begin();
-    for (const Piece& piece : pieces_of(part.frame, part.array->whole())) {
-      while ((*resident)->turns != piece.turns) ++resident;
-      work_.touches.push_back({*resident, Region(piece.window), true, false});
-    }
+    add_wrapped_touches(part);
+  }
+}
+
+// The allocation's frame may be larger than the part's. Its pieces then come in the same order,
+// with others between them, and are known by where they put the part's elements.
+void Opening::add_wrapped_touches(const Part& part) {
+  const auto address_in = [](const Resident& resident, const Box& box) {
+    const Placement& placement = resident.placement;
+    return std::bit_cast<std::uintptr_t>(placement.storage.data) + placement.layout.offset(box);
+  };
+  const Resident& main = *part.allocation->main();
+  const std::vector<LocalPiece> pieces =
+      pieces_of(part.frame, part.array->directory.shape(), main.placement.layout.strides());
+  const std::uintptr_t start = address_in(main, part.frame.inside) - pieces.front().offset;
+  auto resident = part.allocation->residents.begin();
+  for (const LocalPiece& piece : pieces) {
+    const Box& box = piece.layout.window();
+    while (!covers((*resident)->window(), box) ||
+           address_in(**resident, box) != start + piece.offset)
+      ++resident;
+    work_.touches.push_back({*resident, Region(box), true, false});
   }
 }
 

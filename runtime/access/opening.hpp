@@ -41,6 +41,7 @@ class Opening {
   void declare(const Claim& claim, Part& part);
   void place(std::uint64_t stream_id);
   void add_touches(const Part& part);
+  void add_wrapped_touches(const Part& part);
   void fetch();
   void note_writes(const Part& part);
   void write_back(const Part& part, bool has_failed);

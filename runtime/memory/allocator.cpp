@@ -33,18 +33,6 @@ Strides strides_for(const ArrayState& array, const Frame& frame) {
   return std::span<const Index>(strides).first(shape.rank());
 }
 
-// Bytes from the start of a frame's storage to a piece of it.
-Index offset_of(const Piece& piece, const Frame& frame, const Box& whole, const Strides& strides) {
-  Index offset = 0;
-  for (std::size_t axis = 0; axis < strides.size(); ++axis) {
-    // Unsigned arithmetic wraps around, which gives the right sum for negative turns too.
-    const Index shown_at =
-        piece.window[axis].begin + static_cast<Index>(piece.turns[axis]) * whole[axis].end;
-    offset += (shown_at - frame.inside[axis].begin + frame.ghosts_of(axis).before) * strides[axis];
-  }
-  return offset;
-}
-
 std::uint64_t key_of(const ArrayState& array, const Frame& frame) {
   constexpr std::uint64_t kMixer = 0x9e3779b97f4a7c15;
   std::uint64_t key = array.serial;
@@ -59,11 +47,10 @@ std::uint64_t bytes_of(const ArrayState& array, const Frame& frame) {
   return frame.size() * array.directory.shape().element_bytes();
 }
 
-void add_resident(Allocation& allocation, const Placement& placement, const Piece::Turns& turns) {
+void add_resident(Allocation& allocation, const Placement& placement) {
   auto resident = std::make_shared<Resident>();
   resident->allocation = &allocation;
   resident->placement = placement;
-  resident->turns = turns;
   allocation.residents.push_back(std::move(resident));
 }
 
@@ -153,13 +140,11 @@ std::shared_ptr<Allocation> Allocator::furnish(ArrayState& array, const Frame& f
   allocation->owner = array.serial;
   allocation->bytes = storage.bytes;
   allocation->last = last_use;
-  const Strides strides = strides_for(array, frame);
-  for (const Piece& piece : pieces_of(frame, array.whole())) {
-    const Index offset = offset_of(piece, frame, array.whole(), strides);
-    const Storage rest{storage.memory, static_cast<std::byte*>(storage.data) + offset,
-                       storage.bytes - offset};
-    const Layout layout = Layout::with_strides(array.directory.shape(), piece.window, strides);
-    add_resident(*allocation, {rest, layout}, piece.turns);
+  for (const LocalPiece& piece :
+       pieces_of(frame, array.directory.shape(), strides_for(array, frame))) {
+    const Storage rest{storage.memory, static_cast<std::byte*>(storage.data) + piece.offset,
+                       storage.bytes - piece.offset};
+    add_resident(*allocation, {rest, piece.layout});
   }
   inherit_marks(*allocation);
   enrol(array, allocation);
@@ -168,7 +153,7 @@ std::shared_ptr<Allocation> Allocator::furnish(ArrayState& array, const Frame& f
 
 void Allocator::make_room_for_ids(ArrayState& array, Memory memory, const Frame& frame) {
   if (memory == host()) return;
-  const std::size_t ids = frame.wraps() ? pieces_of(frame, array.whole()).size() : 1;
+  const std::size_t ids = frame.wraps() ? pieces_of(frame, array.directory.shape()).size() : 1;
   while (array.resident_count + ids + kSpareIds > kMaxReplicas) {
     if (!evict_one(memory, &array))
       fail(ErrorCode::too_large, array.quoted(), " has ", array.resident_count, " replicas in use");
@@ -192,7 +177,7 @@ std::shared_ptr<Allocation> Allocator::make_if_room(ArrayState& array, Memory me
 Pin Allocator::make_scratch(Memory memory, std::uint64_t bytes, std::uint64_t stream) {
   const auto allocation = std::make_shared<Allocation>();
   allocation->lease = lease(memory, bytes, stream);
-  add_resident(*allocation, {allocation->lease->storage, Layout(Shape({bytes}, 1))}, {});
+  add_resident(*allocation, {allocation->lease->storage, Layout(Shape({bytes}, 1))});
   inherit_marks(*allocation);
   return pin(allocation);
 }
@@ -200,7 +185,7 @@ Pin Allocator::make_scratch(Memory memory, std::uint64_t bytes, std::uint64_t st
 void Allocator::adopt_home(ArrayState& array, const Placement& placement) {
   const auto allocation = std::make_shared<Allocation>();
   allocation->frame = {array.whole()};
-  add_resident(*allocation, placement, {});
+  add_resident(*allocation, placement);
   enrol(array, allocation);
   array.home = allocation;
 }

@@ -1,6 +1,6 @@
 #include "memory/frame.hpp"
 
-#include "common/fail.hpp"
+#include <algorithm>
 
 namespace copyplan::detail::inline runtime {
 
@@ -22,62 +22,34 @@ Frame hull(const Frame& a, const Frame& b) {
 
 bool covers(const Frame& outer, const Frame& inner) {
   for (std::size_t axis = 0; axis < inner.ghosts.size(); ++axis) {
-    const Frame::Ghosts there = outer.ghosts_of(axis);
+    const Frame::Overhang there = outer.ghosts_of(axis);
     if (there.before < inner.ghosts[axis].before || there.after < inner.ghosts[axis].after)
       return false;
   }
   return covers(outer.inside, inner.inside);
 }
 
-Frame frame_of(const Box& tile, const Halo::Widths& widths, const Shape& shape,
-               const std::array<bool, kMaxRank>& periodic) {
-  Frame frame{tile};
-  std::array<Index, kMaxRank> extents{};
-  double pieces = 1;
-  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
-    const Index width = std::min(widths[axis], kByteLimit / 2);
-    const Index size = shape.whole()[axis].end;
-    const Index before = std::min(width, tile[axis].begin);
-    const Index after = std::min(width, size - tile[axis].end);
-    frame.inside[axis] = {tile[axis].begin - before, tile[axis].end + after};
+Frame frame_of(const Halo& halo, const Box& whole, const std::array<bool, kMaxRank>& periodic) {
+  Frame frame{halo.tile};
+  for (std::size_t axis = 0; axis < whole.rank(); ++axis) {
+    const Range tile = halo.tile[axis];
+    const Index width = halo.widths[axis];
+    const Index before = std::min(width, tile.begin);
+    const Index after = std::min(width, whole[axis].end - tile.end);
+    frame.inside[axis] = {tile.begin - before, tile.end + after};
     if (periodic[axis] && (before < width || after < width)) {
-      frame.ghosts.resize(shape.rank());
+      frame.ghosts.resize(whole.rank());
       frame.ghosts[axis] = {width - before, width - after};
-      const auto turns = [&](Index ghosts) { return (ghosts + size - 1) / size; };
-      pieces *= static_cast<double>(turns(width - before) + 1 + turns(width - after));
     }
-    extents[axis] = frame.extent(axis);
   }
-  if (2 * pieces > kMaxReplicas)
-    fail(ErrorCode::too_large, "the halo of ", tile, " wraps around the array too many times");
-  static_cast<void>(Shape(std::span(extents).first(shape.rank()), shape.element_bytes()));
   return frame;
 }
 
-std::vector<Piece> pieces_of(const Frame& frame, const Box& whole) {
-  std::vector<Piece> pieces{{frame.inside}};
-  for (std::size_t axis = 0; axis < frame.ghosts.size(); ++axis) {
-    const Index size = whole[axis].end;
-    const std::size_t unturned = pieces.size();
-    const auto add_layer = [&](Range range, std::int64_t turns) {
-      for (std::size_t i = 0; i < unturned; ++i) {
-        Piece piece = pieces[i];
-        piece.window[axis] = range;
-        piece.turns[axis] = turns;
-        pieces.push_back(piece);
-      }
-    };
-    const auto [before, after] = frame.ghosts[axis];
-    for (Index done = 0; done < before; done += size) {
-      const auto turns = static_cast<std::int64_t>(done / size) + 1;
-      add_layer({size - std::min(size, before - done), size}, -turns);
-    }
-    for (Index done = 0; done < after; done += size) {
-      const auto turns = static_cast<std::int64_t>(done / size) + 1;
-      add_layer({0, std::min(size, after - done)}, turns);
-    }
-  }
-  return pieces;
+std::vector<LocalPiece> pieces_of(const Frame& frame, const Shape& shape, const Strides& strides) {
+  if (!frame.wraps()) return {{layout_of(shape, {.window = frame.inside, .strides = strides})}};
+  std::vector<Ghosts> ghosts;
+  for (const auto [before, after] : frame.ghosts) ghosts.push_back({before, after});
+  return periodic_tile(shape, frame.inside, ghosts, strides).pieces;
 }
 
 }  // namespace copyplan::detail::inline runtime

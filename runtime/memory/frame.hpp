@@ -2,7 +2,7 @@
 
 #include <vector>
 
-#include "copyplan/planner/request.hpp"
+#include "copyplan/planner/local_array.hpp"
 #include "copyplan/runtime/selections.hpp"
 
 namespace copyplan::detail::inline runtime {
@@ -11,18 +11,18 @@ namespace copyplan::detail::inline runtime {
 /// array's edges.
 struct Frame {
   /// How many ghost cells lie before index 0 of an axis, and how many after its last.
-  struct Ghosts {
+  struct Overhang {
     Index before = 0;
     Index after = 0;
-    bool operator==(const Ghosts&) const = default;
+    bool operator==(const Overhang&) const = default;
   };
 
   Box inside;
-  std::vector<Ghosts> ghosts{};  ///< For each axis, or empty if there are none.
+  std::vector<Overhang> ghosts{};  ///< For each axis, or empty if there are none.
 
   [[nodiscard]] bool wraps() const { return !ghosts.empty(); }
-  [[nodiscard]] Ghosts ghosts_of(std::size_t axis) const {
-    return wraps() ? ghosts[axis] : Ghosts();
+  [[nodiscard]] Overhang ghosts_of(std::size_t axis) const {
+    return wraps() ? ghosts[axis] : Overhang();
   }
   [[nodiscard]] Index extent(std::size_t axis) const {
     return ghosts_of(axis).before + inside[axis].size() + ghosts_of(axis).after;
@@ -34,19 +34,11 @@ struct Frame {
 Frame hull(const Frame& a, const Frame& b);
 bool covers(const Frame& outer, const Frame& inner);
 
-/// The frame of a tile with its halo. Throws if it would be too large.
-Frame frame_of(const Box& tile, const Halo::Widths& widths, const Shape& shape,
-               const std::array<bool, kMaxRank>& periodic);
+/// The halo's tile lies inside the array.
+Frame frame_of(const Halo& halo, const Box& whole, const std::array<bool, kMaxRank>& periodic);
 
-/// A part of a frame that is one box of the array.
-struct Piece {
-  using Turns = std::array<std::int64_t, kMaxRank>;
-
-  Box window;
-  Turns turns{};  ///< A view shows it this many of the array's extents away from its own indices.
-};
-
-/// The first piece is `frame.inside`.
-std::vector<Piece> pieces_of(const Frame& frame, const Box& whole);
+/// The replicas that a frame's storage has with these strides. The first is that of `frame.inside`.
+std::vector<LocalPiece> pieces_of(const Frame& frame, const Shape& shape,
+                                  const Strides& strides = {});
 
 }  // namespace copyplan::detail::inline runtime

@@ -1,4 +1,5 @@
 #include <cuComplex.h>
+#include <cuda_runtime_api.h>
 
 #include "support/checks.hpp"
 #include "support/stress.hpp"
@@ -46,6 +47,39 @@ TEST_CASE("a full device makes room by eviction") {
   for (Index i = 0; i < 4; ++i) CHECK(all((i + 1) * kSize - 1) == static_cast<char>(i));
   CHECK(runtime.counters()[{gpu(0), host()}].evictions == 2);
   CHECK_NOTHROW(CudaBackend::check_launch());
+}
+
+TEST_CASE("temporaries, and evictions of any size, wait for no other stream") {
+  CudaBackend backend({.devices = {0}});
+  constexpr Index kTile = 64 << 20;
+  const Runtime runtime(backend, {.budgets = {{gpu(0), 3 * kTile}}});
+  const OwnedStream stream(backend, gpu(0));
+  const OwnedStream other(backend, gpu(0));
+  const OwnedStorage pinned(backend, host(), 8 * kTile);
+  Array<char> x(runtime, static_cast<char*>(pinned.get().data), {8 * kTile});
+  const auto work = [&] {
+    for (Index i = 0; i < 8; ++i) {
+      static_cast<void>(x.write(gpu(0), {i * kTile, (i + 1) * kTile - 4096 * i}, stream));
+      const Buffer<char> scratch(runtime, gpu(0), 1000 + i, stream);
+    }
+  };
+  work();  // CUDA may wait for the device as it first loads or makes something.
+
+  // The other stream is held up until the work is done, or for so long that it must be waiting.
+  struct Gate {
+    std::promise<void> opened;
+    std::atomic<bool> has_timed_out = false;
+  } gate;
+  const auto hold = [](void* data) {
+    Gate& own = *static_cast<Gate*>(data);
+    own.has_timed_out =
+        own.opened.get_future().wait_for(std::chrono::seconds(5)) == std::future_status::timeout;
+  };
+  REQUIRE(cudaLaunchHostFunc(other, hold, &gate) == cudaSuccess);
+  work();
+  gate.opened.set_value();
+  backend.synchronize(other);
+  CHECK(!gate.has_timed_out);
 }
 
 }  // namespace

@@ -20,7 +20,7 @@ TEST_CASE_FIXTURE(OnMock, "a corner tile and its ghosts take only their own stor
   CHECK_REFUSED(conflict, "still open", grid.write(host(), Box{{19, 20}, {0, 1}}));
   CHECK_REFUSED(invalid_argument, "only be read", grid.write(gpu(1), corner));
   CHECK_REFUSED(invalid_argument, "outside", grid.read(gpu(0), Halo(Box{{0, 21}, {0, 1}}, 1)));
-  CHECK_REFUSED(too_large, "too many", grid.read(gpu(0), Halo(grid.whole(), ~Index{0})));
+  CHECK_REFUSED(too_large, "too wide", grid.read(gpu(0), Halo(grid.whole(), ~Index{0})));
 }
 
 TEST_CASE_FIXTURE(OnMock, "a halo stops at the edge of an axis that is not periodic") {
