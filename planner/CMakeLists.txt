@@ -47,7 +47,9 @@ copyplan_library(planner
   state/retraction.cpp
   step_planner.cpp
   topology.cpp
-  verify.cpp)
+  verifier/boxes.cpp
+  verifier/facts.cpp
+  verifier/verify.cpp)
 target_link_libraries(copyplan_planner PUBLIC Boost::headers)
 # Or where the linker happens to put the code changes the time of a small step by a tenth.
 target_compile_options(copyplan_planner PRIVATE

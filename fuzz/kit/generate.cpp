@@ -1,5 +1,6 @@
 #include "copyplan/testing/generate.hpp"
 
+#include <numeric>
 #include <set>
 
 #include "common/fail.hpp"
@@ -24,8 +25,9 @@ class Generator {
   }
 
  private:
+  // More than three axes would soon pass the largest array.
   [[nodiscard]] Box scaled(Box box) const {
-    for (std::size_t axis = 0; axis < rank_; ++axis) {
+    for (std::size_t axis = 0; axis < std::min<std::size_t>(rank_, 3); ++axis) {
       box[axis] = {box[axis].begin * options_.scale, box[axis].end * options_.scale};
     }
     return box;
@@ -46,13 +48,25 @@ class Generator {
     return boxes;
   }
 
+  std::size_t draw_rank() {
+    switch (options_.kind) {
+      case Kind::line: return 1;
+      case Kind::box: return random_.between(2, 3);
+      case Kind::route: return random_.between(1, 3);
+      case Kind::tensor: return random_.between(1, kMaxRank);
+    }
+    detail::invalid("there is no such kind of scenario");
+  }
+
   void make_shape() {
-    const Kind kind = options_.kind;
-    rank_ = kind == Kind::line ? 1 : random_.between(kind == Kind::box ? 2 : 1, 3);
-    std::vector<Index> extents;
+    constexpr std::array<Index, kMaxRank> kLongestByRank{60, 14, 6, 5, 4, 4, 3, 3};
+    rank_ = draw_rank();
     for (std::size_t axis = 0; axis < rank_; ++axis) {
-      whole_[axis] = {0, random_.between(3, std::array<Index, 3>{60, 14, 6}.at(rank_ - 1))};
-      extents.push_back(whole_[axis].end * options_.scale);
+      whole_[axis] = {0, random_.between(rank_ > 3 ? 1 : 3, kLongestByRank.at(rank_ - 1))};
+    }
+    std::vector<Index> extents;
+    for (const Box whole = scaled(whole_); const Range range : whole.axes()) {
+      extents.push_back(range.end);
     }
     scenario_.shape = Shape(extents, random_.pick<Index>({1, 2, 4, 8, 12}));
   }
@@ -69,13 +83,29 @@ class Generator {
     }
     replica.valid = scatter(window, 0, 8);
     if (is_host && (!options_.with_options || random_.percent(75))) replica.valid = replica.window;
-    if (rank_ > 1 && random_.percent(40)) {
+    if (options_.kind == Kind::tensor) {
+      if (random_.percent(70)) replica.strides = make_strides(replica.window);
+    } else if (rank_ > 1 && random_.percent(40)) {
       const Index element = scenario_.shape.element_bytes();
       replica.pitch.row = replica.window[rank_ - 1].size() * element + random_.below(3 * element);
       if (rank_ == 3)
         replica.pitch.plane = replica.window[1].size() * replica.pitch.row + random_.below(20);
     }
     scenario_.replicas.push_back(std::move(replica));
+  }
+
+  Strides make_strides(const Box& window) {
+    std::vector<std::size_t> fastest_first(rank_);
+    std::iota(fastest_first.rbegin(), fastest_first.rend(), std::size_t{0});
+    if (random_.percent(75)) random_.shuffle(fastest_first);
+    const Index element = scenario_.shape.element_bytes();
+    std::vector<Index> strides(rank_);
+    Index spanned = element;
+    for (const std::size_t axis : fastest_first) {
+      strides[axis] = spanned + (random_.percent(20) ? random_.between(1, 2 * element) : 0);
+      spanned = strides[axis] * window[axis].size();
+    }
+    return {strides};
   }
 
   void make_links() {
@@ -136,7 +166,8 @@ class Generator {
   void add_step() {
     using enum Operation;
     Step& step = scenario_.steps.emplace_back();
-    step.together = options_.kind == Kind::route && random_.percent(40);
+    const bool may_join = options_.kind == Kind::route || options_.kind == Kind::tensor;
+    step.together = may_join && random_.percent(40);
     for (std::uint64_t left = step.together ? random_.between(2, 5) : 1; left > 0; --left) {
       const Operation last = options_.with_options ? discard : read;
       const Operation op =

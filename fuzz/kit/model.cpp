@@ -1,6 +1,7 @@
 #include "copyplan/testing/model.hpp"
 
 #include <chrono>
+#include <map>
 
 #include "common/fail.hpp"
 #include "copyplan/backends/bind.hpp"
@@ -12,12 +13,6 @@ namespace {
 struct Mismatch : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
-
-// The union of some boxes, as disjoint ones.
-std::vector<Box> disjoint(const Shape& shape, const Ranges& ranges) {
-  Directory set(shape);
-  return set.valid_boxes(set.add_replica({.valid = ranges}));
-}
 
 class Model {
  public:
@@ -49,12 +44,14 @@ class Model {
     const std::chrono::duration<double> time = std::chrono::steady_clock::now() - start;
 
     std::map<ReplicaId, std::vector<Box>> due;
-    for (const Copy& copy : schedule) due[copy.to].push_back(copy.range);
+    for (const CopyGroup& group : schedule.groups()) {
+      std::ranges::copy(group.boxes, std::back_inserter(due[group.to]));
+    }
     for (const Request& request : step.requests) note_requested(request, before, due);
-    for (const auto& [replica, boxes] : due) compare(replica, disjoint(scenario_.shape, boxes));
+    for (const auto& [replica, boxes] : due) compare(replica, Region(std::span(boxes)));
     for (const Request& request : step.requests) {
       if (request.op != Operation::write && request.op != Operation::overwrite) continue;
-      const std::vector<Box> boxes = disjoint(scenario_.shape, request.ranges);
+      const Region boxes(request.ranges);
       for_each_row(boxes,
                    [&](Index offset, Index bytes) { random_.fill({&truth_[offset], bytes}); });
       store(request.replica, boxes);
@@ -64,7 +61,7 @@ class Model {
   }
 
   // Throws `Mismatch`.
-  void compare(ReplicaId replica, std::span<const Box> boxes) {
+  void compare(ReplicaId replica, const Region& boxes) {
     for_each_row(boxes, [&](Index offset, Index bytes) {
       std::transform(&truth_[offset], &truth_[offset] + bytes, &seen_[offset], std::bit_not{});
     });
@@ -91,7 +88,7 @@ class Model {
   }
 
   static std::vector<Transfer> transfers(const Placement& from, const Placement& to,
-                                         std::span<const Box> boxes) {
+                                         const Region& boxes) {
     std::vector<Transfer> list;
     for (const Box& box : boxes) {
       list.emplace_back(from.storage, to.storage, from.layout.offset(box), to.layout.offset(box),
@@ -100,22 +97,23 @@ class Model {
     return list;
   }
 
-  void for_each_row(std::span<const Box> boxes, const auto& see) const {
+  void for_each_row(const Region& boxes, const auto& see) const {
     for (const Box& box : boxes) {
-      Transfer({}, {}, dense_.offset(box), 0, strided(box, dense_, dense_))
-          .for_each_block([&](const Block& row) { see(row.from, row.bytes); });
+      const Strided rows = strided(box, dense_, dense_);
+      rows.for_each_run(dense_.offset(box), 0, [&](Index from, Index) { see(from, rows.width()); });
     }
   }
 
   void place(ReplicaId id, const Replica& replica) {
-    const Layout layout(scenario_.shape, replica.window, replica.pitch);
-    const Storage storage = storage_[id] = OwnedStorage(backend_, replica.memory, layout.bytes());
+    const Layout layout = layout_of(scenario_.shape, replica);
+    storage_[id] = OwnedStorage(backend_, replica.memory, layout.bytes());
+    const Storage storage = storage_[id];
     placements_[id] = {storage, layout};
     backend_.fill({storage, 0, {storage.bytes}, {}, std::array{std::byte{0xa5}}}, {});
-    store(id, disjoint(scenario_.shape, replica.valid));
+    store(id, Region(replica.valid));
   }
 
-  void store(ReplicaId replica, std::span<const Box> boxes) {
+  void store(ReplicaId replica, const Region& boxes) {
     backend_.copy(transfers(on_host(truth_.get()), placements_[replica], boxes));
   }
 
@@ -124,7 +122,7 @@ class Model {
                              std::map<ReplicaId, std::vector<Box>>& due) {
     if (request.op == Operation::overwrite || request.op == Operation::discard) return;
     const bool evicts = request.op == Operation::evict;
-    for (const Box& box : disjoint(before.shape(), request.ranges)) {
+    for (const Box& box : Region(request.ranges)) {
       before.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
         if (evicts ? holders.size() == 1 && holders[0] == request.replica : !holders.empty()) {
           due[evicts ? request.to : request.replica].push_back(cell);
@@ -159,8 +157,8 @@ RunReport run(const Scenario& scenario, Backend& backend, const RunOptions& opti
     const Outcome outcome = play(scenario, see, options.plan);
     report.refusal = outcome.refusal;
     when = "at the end";
-    for (const ReplicaId id : outcome.directory.replicas()) {
-      model.compare(id, outcome.directory.valid_boxes(id));
+    for (ReplicaId id = 0; const Replica& replica : outcome.directory.snapshot()) {
+      model.compare(id++, Region(replica.valid));
     }
   } catch (const Mismatch& mismatch) {
     if (when.empty()) when = detail::text("after step ", report.steps.size());

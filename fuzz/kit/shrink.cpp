@@ -5,6 +5,12 @@
 namespace copyplan::testing {
 namespace {
 
+template <class List>
+void erase_stretch(List& list, Range stretch) {
+  list.erase(list.begin() + static_cast<std::ptrdiff_t>(stretch.begin),
+             list.begin() + static_cast<std::ptrdiff_t>(stretch.end));
+}
+
 std::vector<Box> members(const Ranges& ranges) {
   std::vector<Box> boxes;
   ranges.for_each([&](const Box& box) { boxes.push_back(box); });
@@ -35,36 +41,59 @@ Shape reshaped(const Box& whole, Index element_bytes) {
   return {extents, element_bytes};
 }
 
-// Takes a slice out of the array, and moves all that lies behind it forward.
-void remove_slice(Scenario& scenario, std::size_t axis, Range slice) {
-  const auto moved = [&](Box box) {
-    for (Index* at : {&box[axis].begin, &box[axis].end}) {
-      if (box.rank() > 0) *at -= intersection(slice, Range{0, *at}).size();
-    }
-    return box;
-  };
-  scenario.shape = reshaped(moved(scenario.shape.whole()), scenario.shape.element_bytes());
-  for_each_replica(scenario, [&](Replica& replica) { replica.window = moved(replica.window); });
+// Changes the array's box and every other.
+void reshape(Scenario& scenario, const std::function<Box(Box)>& changed) {
+  scenario.shape = reshaped(changed(scenario.shape.whole()), scenario.shape.element_bytes());
+  for_each_replica(scenario, [&](Replica& replica) {
+    if (replica.window.rank() > 0) replica.window = changed(replica.window);
+  });
   for_each_list(scenario, [&](Ranges& list) {
     std::vector<Box> boxes = members(list);
-    std::ranges::transform(boxes, boxes.begin(), moved);
+    std::ranges::transform(boxes, boxes.begin(), changed);
     list = boxes;
   });
 }
 
-void remove_replica(Scenario& scenario, ReplicaId id) {
-  scenario.replicas.erase(scenario.replicas.begin() + id);
+// Takes a slice out of the array, and moves all that lies behind it forward.
+void remove_slice(Scenario& scenario, std::size_t axis, Range slice) {
+  reshape(scenario, [&](Box box) {
+    for (Index* at : {&box[axis].begin, &box[axis].end}) {
+      *at -= intersection(slice, Range{0, *at}).size();
+    }
+    return box;
+  });
+}
+
+void remove_axis(Scenario& scenario, std::size_t axis) {
+  const auto without_axis = [&](const auto& list) {
+    std::vector rest(list.begin(), list.end());
+    if (axis < rest.size()) rest.erase(rest.begin() + static_cast<std::ptrdiff_t>(axis));
+    return rest;
+  };
+  reshape(scenario, [&](const Box& box) { return Box(without_axis(box.axes())); });
+  for_each_replica(scenario, [&](Replica& replica) {
+    replica.pitch = {};
+    replica.strides = Strides(without_axis(replica.strides));
+  });
+}
+
+void remove_replicas(Scenario& scenario, Range gone) {
+  erase_stretch(scenario.replicas, gone);
+  const auto is_gone = [&](ReplicaId id) { return gone.begin <= id && id < gone.end; };
+  const auto renumber = [&](ReplicaId& id) {
+    id -= static_cast<ReplicaId>(intersection(gone, Range{0, id}).size());
+  };
   for (Step& step : scenario.steps) {
     std::erase_if(step.requests, [&](const Request& request) {
-      return request.replica == id || (request.op == Operation::evict && request.to == id);
+      return is_gone(request.replica) || (request.op == Operation::evict && is_gone(request.to));
     });
     for (Request& request : step.requests) {
-      request.replica -= request.replica > id;
-      request.to -= request.to > id;
+      renumber(request.replica);
+      renumber(request.to);
     }
     if (!step.options.sources) continue;
-    std::erase(*step.options.sources, id);
-    for (ReplicaId& source : *step.options.sources) source -= source > id;
+    std::erase_if(*step.options.sources, is_gone);
+    std::ranges::for_each(*step.options.sources, renumber);
   }
   std::erase_if(scenario.steps, [](const Step& step) { return step.requests.empty(); });
 }
@@ -77,9 +106,7 @@ class Shrinker {
   Scenario run() {
     while (std::exchange(has_shrunk_, false)) {
       shrink_steps();
-      for (auto id = static_cast<ReplicaId>(best_.replicas.size()); id-- > 0;) {
-        attempt([&](Scenario& s) { remove_replica(s, id); });
-      }
+      remove_stretches(best_.replicas.size(), remove_replicas);
       shrink_lists();
       shrink_options();
       shrink_layout();
@@ -100,7 +127,8 @@ class Shrinker {
     }
     if (!fails_(trial)) return false;
     best_ = std::move(trial);
-    return has_shrunk_ = true;
+    has_shrunk_ = true;
+    return true;
   }
 
   // Tries to remove stretches of `count` things, from the back, in halving lengths.
@@ -114,18 +142,13 @@ class Shrinker {
     }
   }
 
-  template <class List>
-  static void erase(List& list, Range stretch) {
-    list.erase(list.begin() + static_cast<std::ptrdiff_t>(stretch.begin),
-               list.begin() + static_cast<std::ptrdiff_t>(stretch.end));
-  }
-
   void shrink_steps() {
-    remove_stretches(best_.steps.size(), [](Scenario& s, Range gone) { erase(s.steps, gone); });
+    remove_stretches(best_.steps.size(),
+                     [](Scenario& s, Range gone) { erase_stretch(s.steps, gone); });
     for (std::size_t i = 0; i < best_.steps.size(); ++i) {
       if (!best_.steps[i].together) continue;
       remove_stretches(best_.steps[i].requests.size(),
-                       [&](Scenario& s, Range gone) { erase(s.steps[i].requests, gone); });
+                       [&](Scenario& s, Range gone) { erase_stretch(s.steps[i].requests, gone); });
       attempt([&](Scenario& s) { s.steps[i].together = false; });
     }
   }
@@ -138,7 +161,7 @@ class Shrinker {
         for_each_list(s, [&, index = std::size_t{0}](Ranges& list) mutable {
           if (index++ != target) return;
           std::vector<Box> boxes = members(list);
-          erase(boxes, gone);
+          erase_stretch(boxes, gone);
           list = boxes;
         });
       });
@@ -161,7 +184,7 @@ class Shrinker {
     if (!best_.topology.is_default()) attempt([](Scenario& s) { s.topology = Topology(); });
     remove_stretches(best_.topology.links().size(), [](Scenario& s, Range gone) {
       std::vector<Link> links = s.topology.links();
-      erase(links, gone);
+      erase_stretch(links, gone);
       s.topology = Topology(links);
     });
     if (best_.shape.element_bytes() > 1)
@@ -169,12 +192,17 @@ class Shrinker {
     for (std::size_t i = 0; i < best_.replicas.size(); ++i) {
       if (best_.replicas[i].pitch != Pitch{})
         attempt([&](Scenario& s) { s.replicas[i].pitch = {}; });
+      if (!best_.replicas[i].strides.empty())
+        attempt([&](Scenario& s) { s.replicas[i].strides = {}; });
       if (best_.replicas[i].window.rank() > 0)
         attempt([&](Scenario& s) { s.replicas[i].window = {}; });
     }
   }
 
   void shrink_coordinates() {
+    for (std::size_t axis = best_.shape.rank(); axis-- > 0 && best_.shape.rank() > 1;) {
+      attempt([&](Scenario& s) { remove_axis(s, axis); });
+    }
     for (std::size_t axis = 0; axis < best_.shape.rank(); ++axis) {
       remove_stretches(best_.shape.whole()[axis].end,
                        [&](Scenario& s, Range gone) { remove_slice(s, axis, gone); });

@@ -10,7 +10,7 @@ namespace copyplan::fuzz {
 
 void run(std::span<const std::uint8_t> input) {
   testing::Random random(input);
-  const auto kind = static_cast<testing::Kind>(random.below(3));
+  const auto kind = static_cast<testing::Kind>(random.below(testing::kKinds));
   const Index scale =
       random.pick<Index>({1, 1, kind == testing::Kind::line ? Index{1} << 52 : 50'001});
   const Scenario scenario =

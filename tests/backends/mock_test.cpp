@@ -101,7 +101,7 @@ TEST_CASE("whichever backend call fails, retracting loses no data and a retry wo
     std::vector<OwnedStorage> storage;
     std::vector<Placement> placements;
     for (const Replica& replica : scenario.replicas) {
-      const Layout layout(scenario.shape, replica.window, replica.pitch);
+      const Layout layout = layout_of(scenario.shape, replica);
       placements.push_back({storage.emplace_back(mock, replica.memory, layout.bytes()), layout});
     }
     Directory directory = initial_directory(scenario);

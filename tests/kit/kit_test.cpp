@@ -71,12 +71,34 @@ TEST_CASE("shrinking leaves only what the failure needs") {
   CHECK_REFUSED(invalid_argument, "does not fail", testing::shrink({}, relays));
 }
 
+TEST_CASE("shrinking a tensor keeps only the axes and strides that the failure needs") {
+  const auto has_deep_copy = [](const Scenario& scenario) {
+    bool found = false;
+    play(scenario, [&](std::size_t, const Directory&, const Schedule& schedule) {
+      for (const Copy& copy : schedule) found |= copy.dims >= 3;
+    });
+    return found;
+  };
+  int shrunk = 0;
+  for (std::uint64_t seed = 0; seed < 20; ++seed) {
+    const Scenario scenario = testing::generate(seed, {.kind = testing::Kind::tensor});
+    if (scenario.shape.rank() < 5 || !has_deep_copy(scenario)) continue;
+    const Scenario small = testing::shrink(scenario, has_deep_copy);
+    CHECK(has_deep_copy(small));
+    CHECK(small.shape.rank() < scenario.shape.rank());
+    CHECK(small.replicas.size() <= 3);
+    ++shrunk;
+  }
+  CHECK(shrunk > 2);
+}
+
 TEST_CASE("a live directory's recording replays to the same schedules, and runs") {
   for (std::uint64_t seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
     testing::Random random(seed);
-    const Scenario script = testing::generate(random, {.kind = static_cast<testing::Kind>(seed % 3),
-                                                       .max_replicas = seed % 10 == 0 ? 90U : 6U});
+    const Scenario script =
+        testing::generate(random, {.kind = static_cast<testing::Kind>(seed % testing::kKinds),
+                                   .max_replicas = seed % 11 == 0 ? 90U : 6U});
     Directory live(script.shape, script.topology);
     const Schedule too_early = (live.add_replica(script.replicas[0]), live.plan({0, {}}));
     live.start_recording();

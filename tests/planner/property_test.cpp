@@ -9,19 +9,17 @@
 namespace copyplan {
 namespace {
 
-// Scenarios of every kind and scale; one in eight has more than 64 replicas at times.
+// Scenarios of every kind and scale; one in nine has more than 64 replicas at times.
 Scenario scenario_for(std::uint64_t seed) {
-  const auto kind = static_cast<testing::Kind>(seed % 3);
+  const auto kind = static_cast<testing::Kind>(seed % testing::kKinds);
   const Index scale = seed % 5 != 0 ? 1 : kind == testing::Kind::line ? (Index{1} << 32) + 1 : 1001;
   return testing::generate(
-      seed, {.kind = kind, .max_replicas = seed % 8 == 0 ? 100U : 6U, .scale = scale});
+      seed, {.kind = kind, .max_replicas = seed % 9 == 0 ? 100U : 6U, .scale = scale});
 }
 
 bool same_holdings(const Directory& directory, const std::vector<Replica>& replicas) {
-  // Each side holds all that the other does.
-  const Directory other = initial_directory({"", directory.shape(), {}, replicas, {}});
   return std::ranges::all_of(directory.replicas(), [&](ReplicaId id) {
-    return directory.holds(id, replicas[id].valid) && other.holds(id, directory.valid_boxes(id));
+    return directory.valid_region(id) == Region(replicas[id].valid);
   });
 }
 
@@ -113,7 +111,7 @@ TEST_CASE("whichever allocation fails, the directory and the schedule stay as th
       const Schedule before = schedule;  // NOLINT(performance-unnecessary-copy-initialization)
       for (std::uint64_t successes = 0;; successes += 1 + successes / 40) {
         try {
-          const allocations::Failure failure(successes, seed % 2 == 0);
+          const allocations::Failure failure(successes, seed / 4 % 2 == 0);
           return call();
         } catch (const std::bad_alloc&) {
           REQUIRE((schedule == before));

@@ -17,8 +17,9 @@ TEST_CASE("retracting newest first restores each earlier state") {
   std::size_t retracted = 0;
   for (std::uint64_t seed = 0; seed < 300; ++seed) {
     CAPTURE(seed);
-    const Scenario scenario = testing::generate(seed, {.kind = static_cast<testing::Kind>(seed % 3),
-                                                       .max_replicas = seed % 16 == 0 ? 80U : 6U});
+    const Scenario scenario =
+        testing::generate(seed, {.kind = static_cast<testing::Kind>(seed % testing::kKinds),
+                                 .max_replicas = seed % 15 == 0 ? 80U : 6U});
     Directory directory = initial_directory(scenario);
     std::vector<std::pair<std::vector<Region>, Schedule>> done;
     Planner planner;

@@ -1,4 +1,6 @@
 #include "copyplan/planner.hpp"
+#include "copyplan/testing/generate.hpp"
+#include "kit/elements.hpp"
 #include "support/checks.hpp"
 
 namespace copyplan {
@@ -86,6 +88,100 @@ TEST_CASE_FIXTURE(Judge,
   CHECK(broken() == "none");
   requests = {{7, {}}};
   CHECK_REFUSED(invalid_argument, "no replica 7", broken());
+}
+
+Copy copy_between(const Directory& directory, ReplicaId from, ReplicaId to, const Box& box) {
+  const Strided shape = strided(box, directory.layout(from), directory.layout(to));
+  return {from,
+          to,
+          box,
+          directory.layout(from).offset(box),
+          directory.layout(to).offset(box),
+          shape.bytes(),
+          shape.dims()};
+}
+
+// Judges the copies of one read element by element.
+std::string rule_by_elements(const Directory& directory, const Request& read,
+                             const Options& options, const std::vector<Copy>& copies) {
+  const Shape& shape = directory.shape();
+  const auto flags_of = [&](const Ranges& ranges) {
+    std::vector<bool> flags(shape.whole().size());
+    ranges.for_each([&](const Box& box) {
+      testing::for_each_element(shape, box, [&](Index at) { flags[at] = true; });
+    });
+    return flags;
+  };
+  const std::vector<bool> requested = flags_of(read.ranges);
+  const std::vector<bool> kept = flags_of(options.keep);
+  const std::vector<bool> held = flags_of(directory.valid_region(read.replica));
+  std::vector<bool> written(held.size());
+  for (const Copy& copy : copies) {
+    const std::vector<bool> at_source = flags_of(directory.valid_region(copy.from));
+    Rule first = Rule::complete;
+    testing::for_each_element(shape, copy.range, [&](Index at) {
+      if (!at_source[at]) first = std::min(first, Rule::source);
+      if (written[at]) first = std::min(first, Rule::race);
+      if (!requested[at]) first = std::min(first, Rule::overfetch);
+      if (kept[at] && held[at]) first = std::min(first, Rule::keep);
+      written[at] = true;
+    });
+    if (first != Rule::complete) return std::string(to_string(first));
+  }
+  for (std::size_t at = 0; at < held.size(); ++at) {
+    if (requested[at] && !held[at] && !written[at]) return "complete";
+  }
+  return "none";
+}
+
+TEST_CASE("in any rank, a damaged schedule gets the verdict that its elements give") {
+  std::map<std::string, int> verdicts;
+  for (std::uint64_t seed = 0; seed < 1000; ++seed) {
+    CAPTURE(seed);
+    testing::Random random(seed);
+    const Scenario scenario =
+        testing::generate(random, {.kind = testing::Kind::tensor, .with_options = false});
+    const Directory directory = initial_directory(scenario);
+    Request read = scenario.steps[0].requests[0];
+    read.op = Operation::read;
+    const Options options{.keep = scenario.replicas.back().valid};
+    const Schedule planned = directory.plan(read, options);
+    std::vector<Copy> copies(planned.begin(), planned.end());
+    if (copies.empty()) continue;
+
+    Copy& victim = copies[random.below(copies.size())];
+    Box box = victim.range;
+    const std::size_t axis = random.below(box.rank());
+    box[axis].end += random.below(3);
+    --box[axis].end;
+    box = intersection(box, directory.window(victim.from));
+    box = intersection(box, directory.window(victim.to));
+    if (box.empty()) continue;
+    victim = copy_between(directory, victim.from, victim.to, box);
+
+    Schedule damaged;
+    for (const Copy& copy : copies) damaged.add(copy);
+    const std::optional<Violation> violation = verify(directory, read, options, damaged);
+    const std::string rule(violation ? to_string(violation->rule) : "none");
+    CHECK(rule == rule_by_elements(directory, read, options, copies));
+    ++verdicts[rule];
+  }
+  CHECK(verdicts.size() == 6);
+}
+
+TEST_CASE("an evict among 65,536 replicas is checked against all of them") {
+  constexpr Index kCount = 65'536;
+  const Shape shape({kCount}, 1);
+  std::vector<Replica> replicas{{.valid = shape.whole()}};
+  for (Index i = 1; i < kCount; ++i) replicas.push_back({.valid = {i, i + 1}});
+  const Topology topology;
+  const Holdings holdings{shape, topology, replicas};
+  const Request evict{0, shape.whole(), Operation::evict, 1};
+  Schedule schedule;
+  CHECK(verify(holdings, evict, {}, schedule)->message ==
+        "replica 1 still lacks elements of [0, 1)");
+  schedule.add({0, 1, {0, 1}, 0, 0, 1});
+  CHECK(!verify(holdings, evict, {}, schedule));
 }
 
 }  // namespace
