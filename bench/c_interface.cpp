@@ -52,7 +52,7 @@ void compare(std::size_t count) {
   check(copyplan_planner_create(&c_planner));
   check(copyplan_schedule_create(&c_schedule));
   for (const std::int32_t kind : {COPYPLAN_HOST, COPYPLAN_GPU}) {
-    const copyplan_replica replica{nullptr, {kind, 0}, nullptr, {}, {}};
+    const copyplan_replica replica{nullptr, {kind, 0}, nullptr, {}, {}, nullptr};
     ReplicaId id = 0;
     check(copyplan_add_replica(c_directory, &replica, &id));
   }

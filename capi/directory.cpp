@@ -10,8 +10,8 @@ namespace {
 copyplan_status change(copyplan_directory* directory, ReplicaId replica, copyplan_ranges ranges,
                        void (Directory::*how)(ReplicaId, const Ranges&)) {
   return guarded([&] {
-    const BoxList list(ranges, given(directory, "directory").rank, "ranges");
-    (directory->*how)(replica, list.ranges());
+    const Ranges list = from_c(ranges, given(directory, "directory").rank, "ranges");
+    (directory->*how)(replica, list);
   });
 }
 
@@ -50,16 +50,19 @@ copyplan_status copyplan_directory_create(const uint64_t* extents, size_t rank,
   });
 }
 
+copyplan_status copyplan_directory_copy(const copyplan_directory* directory,
+                                        copyplan_directory** copy) {
+  return produce(copy, "copy",
+                 [&] { return new copyplan_directory(given(directory, "directory")); });
+}
+
 void copyplan_directory_destroy(copyplan_directory* directory) { delete directory; }
 
 copyplan_status copyplan_add_replica(copyplan_directory* directory, const copyplan_replica* replica,
                                      uint32_t* id) {
   return produce(id, "id", [&] {
     const std::size_t rank = given(directory, "directory").rank;
-    const auto& [name, memory, window, valid, pitch] = given(replica, "replica");
-    const BoxList list(valid, rank, "valid");
-    return directory->add_replica({name != nullptr ? name : "", from_c(memory),
-                                   from_c(window, rank), list.ranges(), from_c(pitch)});
+    return directory->add_replica(from_c(given(replica, "replica"), rank));
   });
 }
 
@@ -72,6 +75,15 @@ copyplan_status copyplan_resize_replica(copyplan_directory* directory, uint32_t 
   return guarded([&] {
     const Box box = from_c(window, given(directory, "directory").rank);
     directory->resize(replica, box, from_c(pitch));
+  });
+}
+
+copyplan_status copyplan_set_layout(copyplan_directory* directory, uint32_t replica,
+                                    const copyplan_range* window, const uint64_t* strides) {
+  return guarded([&] {
+    const std::size_t rank = given(directory, "directory").rank;
+    const Replica placed{.window = from_c(window, rank), .strides = strides_of(strides, rank)};
+    directory->set_layout(replica, layout_of(directory->shape(), placed));
   });
 }
 
@@ -99,8 +111,8 @@ copyplan_status copyplan_mark_valid(copyplan_directory* directory, uint32_t repl
 copyplan_status copyplan_holds(const copyplan_directory* directory, uint32_t replica,
                                copyplan_ranges ranges, bool* holds) {
   return produce(holds, "holds", [&] {
-    const BoxList list(ranges, given(directory, "directory").rank, "ranges");
-    return directory->holds(replica, list.ranges());
+    const Ranges list = from_c(ranges, given(directory, "directory").rank, "ranges");
+    return directory->holds(replica, list);
   });
 }
 
@@ -108,8 +120,10 @@ copyplan_status copyplan_valid_boxes(const copyplan_directory* directory, uint32
                                      copyplan_box* boxes, size_t capacity, size_t* count) {
   return produce(count, "count", [&] {
     const std::span room = given(boxes, capacity, "boxes");
-    const std::vector<Box> valid = given(directory, "directory").valid_boxes(replica);
-    for (std::size_t i = 0; i < std::min(room.size(), valid.size()); ++i) room[i] = to_c(valid[i]);
+    const Region valid = given(directory, "directory").valid_region(replica);
+    for (std::size_t i = 0; i < std::min(room.size(), valid.size()); ++i) {
+      room[i] = to_c(valid.boxes()[i]);
+    }
     return valid.size();
   });
 }

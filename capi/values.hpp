@@ -3,9 +3,7 @@
 // C's plain values as those of C++, and back.
 
 #include "boundary.hpp"
-#include "copyplan/planner/layout.hpp"
-#include "copyplan/planner/ranges.hpp"
-#include "copyplan/planner/topology.hpp"
+#include "copyplan/planner/request.hpp"
 
 namespace copyplan::capi {
 
@@ -37,37 +35,28 @@ inline copyplan_box to_c(const Box& box) {
   return result;
 }
 
-/// The caller's list as a container of boxes, read where it lies.
-class BoxList {
- public:
-  struct Iterator {
-    Box operator*() const { return from_c(axes, rank); }
-    void operator++() { axes += rank; }
-    bool operator==(const Iterator&) const = default;
+/// Borrows the caller's list.
+inline Ranges from_c(copyplan_ranges list, std::size_t rank, const char* name) {
+  static_assert(sizeof(copyplan_range) == sizeof(Range) &&
+                offsetof(copyplan_range, end) == offsetof(Range, end));
+  const copyplan_range* const axes = given(list.axes, list.count, name).data();
+  return list.count == 0 ? Ranges()
+                         : BoxSpan(reinterpret_cast<const Range*>(axes), list.count, rank);
+}
 
-    const copyplan_range* axes;
-    std::size_t rank;
-  };
+/// Null gives no strides.
+inline Strides strides_of(const std::uint64_t* bytes, std::size_t rank) {
+  return std::span(bytes, bytes != nullptr ? rank : 0);
+}
 
-  BoxList(copyplan_ranges list, std::size_t rank, const char* name)
-      : axes_(given(list.axes, list.count, name).data()), count_(list.count), rank_(rank) {}
-
-  [[nodiscard]] Iterator begin() const { return {axes_, rank_}; }
-  [[nodiscard]] Iterator end() const { return {axes_ + count_ * rank_, rank_}; }
-
-  /// Borrows this object.
-  [[nodiscard]] Ranges ranges() const {
-    static_assert(sizeof(copyplan_range) == sizeof(Range) &&
-                  offsetof(copyplan_range, end) == offsetof(Range, end));
-    if (count_ > 1 && rank_ == 1) return std::span(reinterpret_cast<const Range*>(axes_), count_);
-    if (count_ > 1) return std::cref(*this);
-    return count_ == 1 ? Ranges(*begin()) : Ranges();
-  }
-
- private:
-  const copyplan_range* axes_;
-  std::size_t count_;
-  std::size_t rank_;
-};
+/// Borrows the list of valid ranges.
+inline Replica from_c(const copyplan_replica& replica, std::size_t rank) {
+  return {replica.name != nullptr ? replica.name : "",
+          from_c(replica.memory),
+          from_c(replica.window, rank),
+          from_c(replica.valid, rank, "valid"),
+          from_c(replica.pitch),
+          strides_of(replica.strides, rank)};
+}
 
 }  // namespace copyplan::capi

@@ -111,24 +111,32 @@ typedef struct copyplan_replica {
   const copyplan_range* window;  ///< A range for each dimension; null is the whole array.
   copyplan_ranges valid;         ///< Where it holds the current value.
   copyplan_pitch pitch;
+  /// In place of `pitch`: the bytes between neighbours along each axis. May be null.
+  const uint64_t* strides;
 } copyplan_replica;
 
 /// Who holds what of one array. Calls that take it as const may run on several threads at once.
 typedef struct copyplan_directory copyplan_directory;
 
-/// The array has 1, 2 or 3 extents, slowest first.
+/// The array has from 1 to 8 extents, slowest first.
 copyplan_status copyplan_directory_create(const uint64_t* extents, size_t rank,
                                           uint64_t element_bytes, const copyplan_topology* topology,
                                           copyplan_directory** directory);
+/// The copy is another directory: it refuses the schedules of this one.
+copyplan_status copyplan_directory_copy(const copyplan_directory* directory,
+                                        copyplan_directory** copy);
 void copyplan_directory_destroy(copyplan_directory* directory);
 
 /// The replica gets the lowest free id.
 copyplan_status copyplan_add_replica(copyplan_directory* directory, const copyplan_replica* replica,
                                      uint32_t* id);
-/// Both fail with `SOLE_HOLDER` if elements would be lost. A null window is the whole array.
+/// These three fail with `SOLE_HOLDER` if elements would be lost. A null window is the whole array,
+/// and null strides are dense.
 copyplan_status copyplan_drop_replica(copyplan_directory* directory, uint32_t replica);
 copyplan_status copyplan_resize_replica(copyplan_directory* directory, uint32_t replica,
                                         const copyplan_range* window, copyplan_pitch pitch);
+copyplan_status copyplan_set_layout(copyplan_directory* directory, uint32_t replica,
+                                    const copyplan_range* window, const uint64_t* strides);
 /// The storage that a replica needs, padding included.
 copyplan_status copyplan_replica_bytes(const copyplan_directory* directory, uint32_t replica,
                                        uint64_t* bytes);
@@ -198,6 +206,23 @@ copyplan_status copyplan_commit(copyplan_directory* directory, const copyplan_sc
 /// Takes back a committed schedule whose copies failed.
 copyplan_status copyplan_retract(copyplan_directory* directory, const copyplan_schedule* schedule);
 
+/// Who holds what, for a runtime that tracks that itself. A replica's id is its place in the list.
+typedef struct copyplan_holdings {
+  const uint64_t* extents;
+  size_t rank;
+  uint64_t element_bytes;
+  const copyplan_topology* topology;  ///< May be null.
+  const copyplan_replica* replicas;
+  size_t replica_count;
+} copyplan_holdings;
+
+/// Plans one request, or several reads together, without a directory.
+copyplan_status copyplan_plan_stateless(copyplan_planner* planner,
+                                        const copyplan_holdings* holdings,
+                                        const copyplan_request* requests, size_t count,
+                                        const copyplan_options* options,
+                                        copyplan_schedule* schedule);
+
 // ---- Reading a schedule
 
 typedef struct copyplan_copy {
@@ -205,7 +230,7 @@ typedef struct copyplan_copy {
   copyplan_box range;
   uint64_t from_offset, to_offset;  ///< Bytes from the start of each replica's storage.
   uint64_t bytes;
-  uint32_t dims;   ///< If more than 1, `copyplan_copy_strides` gives the shape.
+  uint32_t dims;   ///< If more than 1, `copyplan_schedule_shape` gives the shape.
   uint32_t round;  ///< A copy waits for all copies of earlier rounds.
 } copyplan_copy;
 
@@ -247,8 +272,38 @@ copyplan_status copyplan_schedule_summary(const copyplan_schedule* schedule,
 /// The earlier copies that one waits for, beside earlier rounds. The list lasts as the copies do.
 copyplan_status copyplan_schedule_after(const copyplan_schedule* schedule, size_t index,
                                         const uint32_t** earlier, size_t* count);
+/// The shape of a planned copy, in its fewest axes.
+copyplan_status copyplan_schedule_shape(const copyplan_schedule* schedule, size_t index,
+                                        copyplan_shape* shape);
+/// The same as rows and planes. Fails with `UNSUPPORTED` if the copy has another shape.
 copyplan_status copyplan_copy_strides(const copyplan_directory* directory,
                                       const copyplan_copy* copy, copyplan_strided* strided);
+
+// ---- Checking a schedule
+
+/// Adds a copy of your own, whose range has `rank` dimensions, and the earlier copies that it waits
+/// for. No directory will commit the schedule.
+copyplan_status copyplan_schedule_add(copyplan_schedule* schedule, const copyplan_copy* copy,
+                                      size_t rank, const uint32_t* after, size_t after_count);
+
+/// The first rule that a schedule breaks. Both texts are null if it is safe.
+typedef struct copyplan_violation {
+  const char* rule;  ///< `"source"`, `"race"` and so on.
+  size_t copy;       ///< The copy that breaks it, or `SIZE_MAX` if no one copy does.
+  char* message;     ///< Yours, for `copyplan_text_destroy`.
+} copyplan_violation;
+
+/// Checks any schedule for one request, or several reads together, against the state before it. An
+/// unsafe schedule is no failure of the call.
+copyplan_status copyplan_verify(const copyplan_directory* directory,
+                                const copyplan_request* requests, size_t count,
+                                const copyplan_options* options, const copyplan_schedule* schedule,
+                                copyplan_violation* violation);
+copyplan_status copyplan_verify_stateless(const copyplan_holdings* holdings,
+                                          const copyplan_request* requests, size_t count,
+                                          const copyplan_options* options,
+                                          const copyplan_schedule* schedule,
+                                          copyplan_violation* violation);
 
 // ---- Dumps
 

@@ -41,9 +41,9 @@ struct Planned {
                       extents.size(), 4U, topology)) {}
 
   [[nodiscard]] std::uint32_t add(copyplan_memory memory, copyplan_ranges valid = {},
-                                  const copyplan_range* window = nullptr,
-                                  copyplan_pitch pitch = {}) const {
-    const copyplan_replica replica{nullptr, memory, window, valid, pitch};
+                                  const copyplan_range* window = nullptr, copyplan_pitch pitch = {},
+                                  const std::uint64_t* strides = nullptr) const {
+    const copyplan_replica replica{nullptr, memory, window, valid, pitch, strides};
     std::uint32_t id = 0;
     CHECK_OK(copyplan_add_replica(directory.get(), &replica, &id));
     return id;

@@ -114,6 +114,57 @@ TEST_CASE_FIXTURE(Line, "commits change who holds what, and stale ones are refus
   CHECK_STATUS(INVALID_ARGUMENT, "no replica 1", plan(gpu, kWhole));
 }
 
+TEST_CASE("a replica has strides in any rank, and a directory can be copied") {
+  const Planned tensor({2, 3, 4, 5});
+  const std::array<copyplan_range, 4> all{{{0, 2}, {0, 3}, {0, 4}, {0, 5}}};
+  const std::array<std::uint64_t, 4> reversed{4, 8, 24, 96};
+  const copyplan_ranges whole{all.data(), 1};
+  const std::uint32_t cpu = tensor.add(kHost, whole);
+  const std::uint32_t gpu = tensor.add(kGpu0, {}, nullptr, {}, reversed.data());
+  const auto before =
+      own(copyplan_directory_destroy, copyplan_directory_copy, tensor.directory.get());
+  CHECK_OK(tensor.plan(gpu, whole));
+  copyplan_shape shape{};
+  CHECK_OK(copyplan_schedule_shape(tensor.schedule.get(), 0, &shape));
+  CHECK((shape.width == 4 && shape.axis_count == 4));
+  CHECK((shape.axes[0].count == 2 && shape.axes[0].from == 240 && shape.axes[0].to == 4));
+  copyplan_strided rows{};
+  CHECK_STATUS(UNSUPPORTED, "copyplan_schedule_shape",
+               copyplan_copy_strides(tensor.directory.get(), tensor.summary().copies, &rows));
+
+  CHECK_STATUS(INVALID_ARGUMENT, "this directory",
+               copyplan_commit(before.get(), tensor.schedule.get()));
+  CHECK_OK(copyplan_set_layout(tensor.directory.get(), cpu, nullptr, reversed.data()));
+  CHECK_OK(tensor.plan(gpu, whole));
+  CHECK(tensor.summary().copies[0].dims == 1);
+  CHECK_OK(tensor.commit());
+  bool holds = true;
+  CHECK_OK(copyplan_holds(before.get(), gpu, whole, &holds));
+  CHECK(!holds);
+}
+
+TEST_CASE_FIXTURE(Line, "a plan needs no directory, and any schedule can be verified") {
+  const std::array<copyplan_replica, 2> replicas{
+      {{"cpu", kHost, nullptr, kWhole, {}, nullptr}, {"gpu", kGpu0, nullptr, {}, {}, nullptr}}};
+  const copyplan_holdings holdings{&kAll.end, 1, 4, nullptr, replicas.data(), replicas.size()};
+  const copyplan_request read{gpu, kScattered, COPYPLAN_READ, 0};
+  CHECK_OK(copyplan_plan_stateless(planner.get(), &holdings, &read, 1, nullptr, schedule.get()));
+  REQUIRE(summary().count == 3);
+  copyplan_violation violation{};
+  CHECK_OK(copyplan_verify_stateless(&holdings, &read, 1, nullptr, schedule.get(), &violation));
+  CHECK((violation.rule == nullptr && violation.message == nullptr));
+
+  const std::uint32_t first = 0;
+  CHECK_OK(copyplan_schedule_add(schedule.get(), &summary().copies[1], 1, &first, 1));
+  CHECK(summary().count == 4);
+  CHECK_OK(copyplan_verify(directory.get(), &read, 1, nullptr, schedule.get(), &violation));
+  CHECK((std::string(violation.rule) == "race" && violation.copy == 3));
+  CHECK(mentions(violation.message, "[20, 30)"));
+  copyplan_text_destroy(violation.message);
+  CHECK_STATUS(INVALID_ARGUMENT, "`holdings` is null",
+               copyplan_plan_stateless(planner.get(), nullptr, &read, 1, nullptr, schedule.get()));
+}
+
 TEST_CASE("reads together follow the links, and say what they wait for") {
   const std::array<copyplan_link, 2> links{{{kHost, kGpu0, 100, 10}, {kGpu0, kGpu1, 100, 20}}};
   const auto topology = own(copyplan_topology_destroy, copyplan_topology_create, links.data(), 2U);
@@ -194,11 +245,11 @@ TEST_CASE_FIXTURE(Line, "null and bad arguments are refused by name") {
   CHECK_STATUS(INVALID_ARGUMENT, "number 2", copyplan_add_replica(directory.get(), &replica, &id));
   CHECK((id == 77 && add(kHost) == 2));
 
-  const std::array<std::uint64_t, 4> extents{1ULL << 32, 1ULL << 32, 1, 1};
+  const std::array<std::uint64_t, 9> extents{1ULL << 32, 1ULL << 32, 1, 1};
   CHECK_STATUS(TOO_LARGE, "2^63",
                copyplan_directory_create(extents.data(), 2, 1, nullptr, &no_directory));
-  CHECK_STATUS(INVALID_ARGUMENT, "not 4",
-               copyplan_directory_create(extents.data(), 4, 1, nullptr, &no_directory));
+  CHECK_STATUS(INVALID_ARGUMENT, "not 9",
+               copyplan_directory_create(extents.data(), 9, 1, nullptr, &no_directory));
   CHECK(no_directory == nullptr);
 }
 
