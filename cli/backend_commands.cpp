@@ -51,17 +51,12 @@ void for_each_placement(const Scenario& scenario,
 // The system would grant too much memory, and then kill the process that touches it.
 void check_fits(const Scenario& scenario, bool on_cuda, bool with_data) {
   std::vector<double> largest(scenario.replicas.size());
-  double rows = 0;
   for_each_placement(scenario, [&](ReplicaId id, const Replica& replica) {
-    const Layout layout(scenario.shape, replica.window, replica.pitch);
-    if (!on_cuda || !replica.memory.is_gpu)
-      largest[id] = std::max(largest[id], static_cast<double>(layout.bytes()));
-    const Strided shape = strided(layout.window(), layout, Layout(scenario.shape));
-    rows = std::max(rows, static_cast<double>(shape.runs()));
+    if (on_cuda && replica.memory.is_gpu) return;
+    const auto bytes = static_cast<double>(layout_of(scenario.shape, replica).bytes());
+    largest[id] = std::max(largest[id], bytes);
   });
-  constexpr double kMockBytesPerRow = 72;
-  double needed = (with_data ? 3 : 2) * static_cast<double>(scenario.shape.bytes()) +
-                  (on_cuda ? 0 : kMockBytesPerRow * rows);
+  double needed = (with_data ? 3 : 2) * static_cast<double>(scenario.shape.bytes());
   for (const double bytes : largest) needed += bytes;
   if (const double available = available_memory(); needed > available) {
     throw Error(ErrorCode::out_of_memory,

@@ -137,8 +137,11 @@ int dispatch(int argc, char** argv) {
       ->check(CLI::NonNegativeNumber.description(""));
   add_choice(
       generating, "--kind", arguments.generate.kind,
-      {{"line", testing::Kind::line}, {"box", testing::Kind::box}, {"route", testing::Kind::route}},
-      "One dimension; two or three; or missing links and joint reads");
+      {{"line", testing::Kind::line},
+       {"box", testing::Kind::box},
+       {"route", testing::Kind::route},
+       {"tensor", testing::Kind::tensor}},
+      "One dimension; two or three; missing links and joint reads; or up to eight, with strides");
   generating.add_option("--replicas", arguments.generate.max_replicas, "At most so many")
       ->capture_default_str();
   generating.add_option("--steps", arguments.generate.max_steps, "At most so many")

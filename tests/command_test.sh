@@ -72,6 +72,17 @@ copies=$(printf '{"from": "a", "to": "b", "range": %s},' '[[0,1],[0,2]]' '[[0,2]
 echo "{\"steps\": [{\"copies\": [${copies%,}]}]}" >"$work/tight.out"
 expect 0 "safe; copyplan refuses 1 of the 1 steps" verify "$work/tight.json" "$work/tight.out"
 
+permuted=examples/scenarios/permuted_5d.json
+expect 0 "every valid element is right" run $permuted
+expect 0 "(plane " plan $permuted --format svg
+expect 0 '"strides"' generate --seed 3 --kind tensor
+
+# Release 0.1.0 wrote these scenarios and their schedules.
+for scenario in tests/released/*.json; do
+  expect 0 "safe" verify "$scenario" "${scenario%.json}.out"
+  expect 0 "every valid element is right" run "$scenario"
+done
+
 for arguments in "plan $tour" "run $tour" generate --help; do
   # shellcheck disable=SC2086
   if "$copyplan" $arguments >/dev/full 2>/dev/null; then

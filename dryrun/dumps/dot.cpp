@@ -39,12 +39,12 @@ std::vector<std::size_t> group_copies(const Schedule& schedule) {
   std::vector<std::size_t> groups(schedule.size());
   for (unsigned coarseness = 0;; ++coarseness) {
     std::map<std::array<std::uint64_t, 4>, std::size_t> numbers;
-    for (std::size_t i = 0; i < schedule.size() && numbers.size() <= kMostNodes; ++i) {
-      const Copy& copy = schedule[i];
+    for (std::size_t i = 0; const Copy& copy : schedule) {
       std::array<std::uint64_t, 4> key{i};
       if (coarseness == 1) key = {copy.round, depths[i], copy.from, copy.to};
       if (coarseness > 1) key = {copy.round >> (coarseness - 2), depths[i] >> (coarseness - 2)};
-      groups[i] = numbers.try_emplace(key, numbers.size()).first->second;
+      groups[i++] = numbers.try_emplace(key, numbers.size()).first->second;
+      if (numbers.size() > kMostNodes) break;
     }
     const bool is_too_wide = coarseness > 1 ? numbers.size() > kMostBands
                                             : coarseness == 1 && schedule.rounds() > kMostBands;
@@ -69,15 +69,18 @@ class DotWriter final : public Writer {
     const std::vector<std::size_t> group_of = group_copies(schedule);
     std::vector<Group> groups;
     std::set<std::pair<std::size_t, std::size_t>> waits;
-    for (std::size_t i = 0; i < schedule.size(); ++i) {
+    for (std::size_t i = 0; const Copy& copy : schedule) {
       if (group_of[i] == groups.size()) groups.emplace_back().first = i;
       Group& group = groups[group_of[i]];
-      ++group.copies, group.bytes += schedule[i].bytes, group.last_round = schedule[i].round;
-      group.from.insert(schedule[i].from);
-      group.to.insert(schedule[i].to);
+      ++group.copies;
+      group.bytes += copy.bytes;
+      group.last_round = copy.round;
+      group.from.insert(copy.from);
+      group.to.insert(copy.to);
       for (const std::uint32_t earlier : schedule.after(i)) {
         if (group_of[earlier] != group_of[i]) waits.emplace(group_of[earlier], group_of[i]);
       }
+      ++i;
     }
     out_("  subgraph cluster_{} {{\n    label=\"{}\";\n", index,
          heading(index, step, schedule, names_));

@@ -26,9 +26,11 @@ void check_belongs(const Directory& directory, const Step& step, const Schedule&
     if (request.op == Operation::evict) static_cast<void>(directory.window(request.to));
     request.ranges.for_each([&](const Box& box) { check(request.replica, box); });
   }
-  for (const Copy& copy : schedule) {
-    check(copy.from, copy.range);
-    check(copy.to, copy.range);
+  for (const CopyGroup& group : schedule.groups()) {
+    for (const Box& box : group.boxes) {
+      check(group.from, box);
+      check(group.to, box);
+    }
   }
 }
 

@@ -27,8 +27,7 @@ class JsonWriter final : public Writer {
            timing.is_sender ? "sending" : "receiving", timing.busy_ns);
     }
     out_(R"("copies": [)");
-    for (std::size_t i = 0; i < schedule.size(); ++i) {
-      const Copy& copy = schedule[i];
+    for (std::size_t i = 0; const Copy& copy : schedule) {
       out_.fast(FMT_COMPILE(R"({}      {{"from": {}, "to": {}, "range": )"), i == 0 ? "\n" : ",\n",
                 names_[copy.from], names_[copy.to]);
       out_.range(copy.range);
@@ -37,6 +36,7 @@ class JsonWriter final : public Writer {
                 copy.from_offset, copy.to_offset, copy.bytes, copy.dims);
       if (!schedule.after(i).empty()) out_("{}", fmt::join(schedule.after(i), ", "));
       out_.fast(FMT_COMPILE(R"(], "round": {}}})"), copy.round);
+      ++i;
     }
     out_("{}]}}", schedule.empty() ? "" : "\n    ");
   }

@@ -1,3 +1,5 @@
+#include <fmt/ranges.h>
+
 #include <set>
 #include <utility>
 
@@ -28,10 +30,24 @@ std::string shortened(std::string text, std::size_t most) {
   return text;
 }
 
-Range rows_of(const Box& box) {
-  return box.rank() == 1 ? Range{0, 1} : box[box.rank() == 2 ? 0 : 1];
+// A picture shows the last two axes.
+Range rows_of(const Box& box) { return box.rank() == 1 ? Range{0, 1} : box[box.rank() - 2]; }
+Range columns_of(const Box& box) { return box[box.rank() - 1]; }
+
+// The plane of the array that goes through the middle of a box.
+Box plane_through(const Box& box, Box whole) {
+  for (std::size_t axis = 0; axis + 2 < whole.rank(); ++axis) {
+    const Index middle = box[axis].begin + box[axis].size() / 2;
+    whole[axis] = {middle, middle + 1};
+  }
+  return whole;
 }
-Range columns_of(const Box& box) { return box[box.rank() == 1 ? 0 : box.rank() == 2 ? 1 : 2]; }
+
+std::string plane_text(const Box& plane) {
+  std::vector<Index> indices;
+  for (std::size_t axis = 0; axis + 2 < plane.rank(); ++axis) indices.push_back(plane[axis].begin);
+  return indices.empty() ? "" : fmt::format(" (plane {})", fmt::join(indices, ", "));
+}
 
 class SvgWriter final : public Writer {
  public:
@@ -52,13 +68,8 @@ class SvgWriter final : public Writer {
             const Schedule& schedule) override {
     if (schedule.empty()) return;
     if (++steps_ > kMostSteps) return;
-    std::string title = heading(index, step, schedule, names_);
-    Box slice = before.shape().whole();
-    if (slice.rank() == 3) {
-      const Range planes = schedule[0].range[0];
-      slice[0] = {planes.begin + planes.size() / 2, planes.begin + planes.size() / 2 + 1};
-      title += fmt::format(" (plane {})", slice[0].begin);
-    }
+    const Box slice = plane_through(schedule.boxes()[0], before.shape().whole());
+    const std::string title = heading(index, step, schedule, names_) + plane_text(slice);
     write(kMargin, y_ += 26, "title", shortened(title, 110));
     y_ += 8;
     draw_replicas(before, schedule, slice);
@@ -68,9 +79,8 @@ class SvgWriter final : public Writer {
     if (steps_ == 0) {
       write(kMargin, y_ += 26, "title", "no copies; at the end:");
       y_ += 8;
-      Box slice = last.shape().whole();
-      if (slice.rank() == 3) slice[0].end = std::min<Index>(slice[0].end, 1);
-      if (!slice.empty()) draw_replicas(last, {}, slice);
+      const Box& whole = last.shape().whole();
+      if (!whole.empty()) draw_replicas(last, {}, plane_through(whole, whole));
     }
     if (steps_ > kMostSteps)
       write(kMargin, y_ += 26, "",
@@ -100,8 +110,8 @@ class SvgWriter final : public Writer {
   // All of a few replicas; of many, the first that take part.
   static std::set<ReplicaId> chosen(const Directory& directory, const Schedule& schedule) {
     std::set<ReplicaId> ids;
-    for (const Copy& copy : schedule) {
-      for (const ReplicaId id : {copy.to, copy.from}) {
+    for (const CopyGroup& group : schedule.groups()) {
+      for (const ReplicaId id : {group.to, group.from}) {
         if (ids.size() < kMostReplicas) ids.insert(id);
       }
     }
@@ -157,15 +167,16 @@ class SvgWriter final : public Writer {
     for_each_cell(directory.window(id), [&](const Box& cell, bool holds) {
       add(cell, holds ? Paint::valid : Paint::stale);
     });
-    for (const Copy& copy : schedule) {
-      if (copy.to != id) continue;
+    const auto add_copy = [&](const Box& box) {
       bool bridges = false;
-      for_each_cell(copy.range, [&](const Box& /*cell*/, bool holds) { bridges |= holds; });
-      if (!bridges) add(intersection(copy.range, slice), Paint::copied);
-      if (bridges)
-        for_each_cell(copy.range, [&](const Box& cell, bool holds) {
-          add(cell, holds ? Paint::bridged : Paint::copied);
-        });
+      for_each_cell(box, [&](const Box& /*cell*/, bool holds) { bridges |= holds; });
+      if (!bridges) return add(intersection(box, slice), Paint::copied);
+      for_each_cell(box, [&](const Box& cell, bool holds) {
+        add(cell, holds ? Paint::bridged : Paint::copied);
+      });
+    };
+    for (const CopyGroup& group : schedule.groups()) {
+      if (group.to == id) std::ranges::for_each(group.boxes, add_copy);
     }
     canvas.draw(body_);
     if (canvas.is_binned() && !std::exchange(explains_bins_, true)) {

@@ -18,9 +18,12 @@ class Reasons {
   Reasons(const Step& step, const Directory& before, const Names& names)
       : options_(step.options), before_(before), names_(names) {
     if (!options_.overfetch) return;
+    std::vector<Box> boxes;
+    for (const Request& request : step.requests) {
+      request.ranges.for_each([&](const Box& box) { boxes.push_back(box); });
+    }
     requested_.emplace(before.shape());
-    requested_->add_replica({});
-    for (const Request& request : step.requests) requested_->mark_valid(0, request.ranges);
+    requested_->add_replica({.valid = std::span(boxes)});
   }
 
   std::string of(const Copy& copy) {
@@ -83,7 +86,7 @@ class Reasons {
   const Options& options_;
   const Directory& before_;
   const Names& names_;
-  std::optional<Directory> requested_;
+  std::optional<Directory> requested_;  // Unlike a region, it finds a box's cells without a scan.
   std::vector<ReplicaId> holders_;
 };
 
@@ -119,8 +122,7 @@ class TextWriter final : public Writer {
     Reasons reasons(step, before, names_);
     Table table(
         {">#", ">round", "from", "to", "range", ">bytes", ">dims", ">cost", "after", "why"});
-    for (std::size_t i = 0; i < schedule.size(); ++i) {
-      const Copy& copy = schedule[i];
+    for (std::size_t i = 0; const Copy& copy : schedule) {
       const auto after = schedule.after(i);
       table.add({fmt::to_string(i), schedule.rounds() > 1 ? fmt::to_string(copy.round) : "",
                  names_[copy.from], names_[copy.to], range_text(copy.range), bytes_text(copy.bytes),
@@ -129,6 +131,7 @@ class TextWriter final : public Writer {
                  after.size() > 4 ? fmt::format("{} and {} more", after.front(), after.size() - 1)
                                   : fmt::to_string(fmt::join(after, ",")),
                  reasons.of(copy)});
+      ++i;
     }
     table.write(out_);
   }
@@ -137,7 +140,9 @@ class TextWriter final : public Writer {
     std::map<std::pair<Memory, Memory>, std::tuple<std::uint64_t, std::uint64_t, double>> totals;
     for (const Copy& copy : schedule) {
       auto& [copies, bytes, cost] = totals[{before.memory(copy.from), before.memory(copy.to)}];
-      ++copies, bytes += copy.bytes, cost += cost_of(before, copy);
+      ++copies;
+      bytes += copy.bytes;
+      cost += cost_of(before, copy);
     }
     Table table({"link", ">copies", ">bytes", ">cost"});
     for (const auto& [link, total] : totals) {
@@ -158,7 +163,9 @@ class TextWriter final : public Writer {
         kNoCap)
       return;
     Step free = step;
-    free.options.max_copies = free.options.max_ranges = free.options.max_copy_bytes = kNoCap;
+    free.options.max_copies = kNoCap;
+    free.options.max_ranges = kNoCap;
+    free.options.max_copy_bytes = kNoCap;
     plan_step(planner_, before, free, uncapped_);
     if (uncapped_ == schedule) return out_("  the caps cost nothing\n");
     const auto signed_text = [](auto text, double change) {

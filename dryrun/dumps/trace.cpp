@@ -28,15 +28,19 @@ class TraceWriter final : public Writer {
     std::vector<double> ends;
     const double begin = now_;
     double round_begin = begin;
-    for (std::size_t i = 0; i < schedule.size(); ++i) {
-      const Copy& copy = schedule[i];
+    std::uint32_t round = 0;
+    for (const Copy& copy : schedule) {
+      const std::size_t i = ends.size();
       const Link link = link_of(before, copy.from, copy.to);
-      if (i > 0 && copy.round != schedule[i - 1].round) round_begin = now_;
+      if (std::exchange(round, copy.round) != copy.round) round_begin = now_;
       double start = std::max({round_begin, sent[link.from], received[link.to]});
       for (const std::uint32_t earlier : schedule.after(i)) start = std::max(start, ends[earlier]);
-      ends.push_back(sent[link.from] = received[link.to] = start + cost_over(link, copy.bytes));
-      now_ = std::max(now_, ends.back());
-      slice(track(link), start, ends.back(), names_[copy.from] + " -> " + names_[copy.to]);
+      const double end = start + cost_over(link, copy.bytes);
+      ends.push_back(end);
+      sent[link.from] = end;
+      received[link.to] = end;
+      now_ = std::max(now_, end);
+      slice(track(link), start, end, names_[copy.from] + " -> " + names_[copy.to]);
       out_(R"(, "args": {{"step": {}, "copy": {}, "range": "{}", "bytes": {}}}}})", index, i,
            range_text(copy.range), copy.bytes);
     }

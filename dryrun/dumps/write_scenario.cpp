@@ -83,19 +83,26 @@ class ScenarioWriter {
   }
 
   void write_placement(const Replica& replica) {
-    const Layout layout(shape(), replica.window, replica.pitch);
+    const Layout layout = layout_of(shape(), replica);
     out_(R"(, "memory": "{}")", to_string(replica.memory));
     if (layout.window() != shape().whole()) {
       out_(", \"window\": ");
       out_.range(layout.window());
     }
-    if (layout.bytes() > 0 && layout != Layout(shape(), replica.window)) {
-      out_(", \"pitch\": [{}{}]",
-           shape().rank() == 3 ? fmt::format("{}, ", layout.pitch().plane) : "",
-           layout.pitch().row);
-    }
+    if (!layout.window().empty() && layout != Layout(shape(), replica.window))
+      write_strides(layout);
     out_(", \"valid\": ");
     out_.ranges(replica.valid);
+  }
+
+  // A pitch is the strides of all axes but the last.
+  void write_strides(const Layout& layout) {
+    const Strides strides = layout.strides();
+    if (strides.size() <= 3 && layout.is_pitched()) {
+      out_(", \"pitch\": [{}]", fmt::join(strides.begin(), strides.end() - 1, ", "));
+    } else {
+      out_(", \"strides\": [{}]", fmt::join(strides, ", "));
+    }
   }
 
   void write_request(const Request& request) {

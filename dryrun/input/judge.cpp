@@ -30,7 +30,8 @@ class Judge {
     if (!verdict_.fault && verdict_.steps.size() < scenario_.steps.size())
       judge_refusal(top.optional("error"));
     if (const auto replicas = top.optional("replicas"); replicas && !verdict_.fault) {
-      replicas->for_each([&](const Field& replica) { judge_state(replica); });
+      const std::vector<Replica> actual = directory_.snapshot();
+      replicas->for_each([&](const Field& replica) { judge_state(replica, actual); });
     }
     return std::move(verdict_);
   }
@@ -110,16 +111,17 @@ class Judge {
     if (our_totals()) report("complete", "it was refused, though a schedule exists");
   }
 
-  void judge_state(const Field& replica) {
+  void judge_state(const Field& replica, const std::vector<Replica>& actual) {
     const ReplicaId id = detail::read_replica_name(replica.required("name"), names_);
     std::vector<Box> claimed;
     replica.required("valid").for_each([&](const Field& range) {
       claimed.push_back(detail::read_box(range, scenario_.shape.rank()));
     });
-    Directory theirs(scenario_.shape);
-    replica.blame([&] { theirs.add_replica({.valid = std::span(claimed)}); });
-    const bool claims_more = !directory_.holds(id, std::span(claimed));
-    if (verdict_.fault || (!claims_more && theirs.holds(0, directory_.valid_boxes(id)))) return;
+    const Region theirs =
+        replica.blame([&] { return Region(std::span(claimed), scenario_.shape.whole()); });
+    const Region held(actual[id].valid);
+    if (verdict_.fault || theirs == held) return;
+    const bool claims_more = !covers(held, theirs);
     verdict_.fault =
         fmt::format("the final state is wrong: replica {} holds {} than it says",
                     detail::excerpt(scenario_.replicas[id].name), claims_more ? "less" : "more");

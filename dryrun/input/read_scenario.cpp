@@ -113,21 +113,25 @@ class ScenarioReader {
   }
 
   Ranges read_ranges(const Field& list, const Box& bounds, std::string_view bounds_name) {
-    boxes_.clear();
+    const std::size_t rank = scenario_.shape.rank();
+    axes_.clear();
     list.for_each([&](const Field& field) {
-      const Box box = detail::read_box(field, scenario_.shape.rank());
+      const Box box = detail::read_box(field, rank);
       if (!covers(bounds, box)) {
         field.reject(fmt::format("{} lies outside {}, {}", fmt::streamed(box), bounds_name,
                                  fmt::streamed(bounds)));
       }
-      boxes_.push_back(box);
+      axes_.insert(axes_.end(), &box[0], &box[0] + rank);
     });
-    return boxes_;
+    if (rank == 1) return axes_;
+    const BoxSpan boxes(axes_.data(), list.list_size(), rank);
+    return std::ranges::subrange(boxes.begin(), boxes.end());  // Copies them: a span is borrowed.
   }
 
   Pitch read_pitch(const Field& field) const {
     const std::size_t count = scenario_.shape.rank() - 1;
     if (count == 0) field.reject("an array of one dimension has no pitch");
+    if (count > 2) field.reject(R"(a pitch is for two or three dimensions: use "strides")");
     if (!field.is_list() || field.list_size() != count) {
       field.reject(count == 1 ? "expected [row bytes]" : "expected [plane bytes, row bytes]");
     }
@@ -138,8 +142,18 @@ class ScenarioReader {
     return {.row = field.first().next().whole(), .plane = field.first().whole()};
   }
 
+  Strides read_strides(const Field& field) const {
+    const std::size_t rank = scenario_.shape.rank();
+    if (!field.is_list() || field.list_size() != rank) {
+      field.reject(fmt::format("expected a list with the bytes for each axis, {} in all", rank));
+    }
+    std::vector<Index> bytes;
+    field.for_each([&](const Field& stride) { bytes.push_back(stride.whole()); });
+    return {bytes};
+  }
+
   void read_replica(const Field& field) {
-    field.allow_keys({"name", "memory", "window", "valid", "pitch"});
+    field.allow_keys({"name", "memory", "window", "valid", "pitch", "strides"});
     const auto id = static_cast<ReplicaId>(scenario_.replicas.size());
     if (id == kMaxReplicas) {
       field.reject(fmt::format("an array has at most {} replicas", kMaxReplicas),
@@ -164,7 +178,11 @@ class ScenarioReader {
     }
     if (const auto pitch = field.optional("pitch")) {
       replica.pitch = read_pitch(*pitch);
-      pitch->blame([&] { Layout(shape, replica.window, replica.pitch); });
+      pitch->blame([&] { layout_of(shape, replica); });
+    }
+    if (const auto strides = field.optional("strides")) {
+      replica.strides = read_strides(*strides);
+      strides->blame([&] { layout_of(shape, replica); });
     }
     if (const auto valid = field.optional("valid")) {
       replica.valid = read_ranges(*valid, replica.window, "the replica's window");
@@ -242,7 +260,7 @@ class ScenarioReader {
         step.requests.push_back(read_request(read));
       });
     } else if (is_place(field)) {
-      field.allow_keys({"op", "replica", "memory", "window", "valid", "pitch"});
+      field.allow_keys({"op", "replica", "memory", "window", "valid", "pitch", "strides"});
       const ReplicaId id = detail::read_replica_name(field.required("replica"), names_);
       step = place_step(id, read_placement(field));
       windows_[id] = step.placed->window;
@@ -257,7 +275,7 @@ class ScenarioReader {
   Scenario scenario_;
   detail::ReplicaNames names_;
   std::vector<Box> windows_;  // As the steps so far have left them.
-  std::vector<Box> boxes_;
+  std::vector<Range> axes_;   // The boxes of one list, packed.
 };
 
 // Overrides are read as a file's options are. A value that begins as a word is taken as text.

@@ -85,7 +85,7 @@ TEST_CASE("names stay text in every format") {
 TEST_CASE("the timeline ends where the schedules say, and every format takes every scenario") {
   for (std::uint64_t seed = 0; seed < 300; ++seed) {
     const Scenario scenario =
-        testing::generate(seed, {.kind = static_cast<testing::Kind>(seed % 3)});
+        testing::generate(seed, {.kind = static_cast<testing::Kind>(seed % testing::kKinds)});
     double finish_ns = 0;
     const Outcome outcome = play(scenario, [&](std::size_t, const Directory&, const Schedule& s) {
       finish_ns += s.finish_ns();

@@ -96,6 +96,9 @@ TEST_CASE("each fault gets its place and its cause") {
       {"\"max_copies\": 1", "\"max_copy_bytes\": 3", "at least 4, the size of one element"},
       {"\"window\"", "\"pitch\": [8], \"window\"",
        "replicas[1].pitch: an array of one dimension has no pitch"},
+      {"\"window\"", "\"strides\": [4, 4], \"window\"", "replicas[1].strides: expected a list"},
+      {"\"window\"", "\"strides\": [3], \"window\"", "strides: the stride of axis 0 is 3 bytes"},
+      {"[1000000]", "[1, 1, 1, 1, 1, 1, 1, 1, 1]", "from 1 to 8 extents, not 9"},
       {"[1000000]", "[4294967296, 4294967296]",
        "f: array: the array would take 2^63 bytes or more"},
       {"\"version\": 1", "\"new\": 0, \"version\": 2",
@@ -130,7 +133,8 @@ TEST_CASE("a step's options override the file's key by key, and overrides overri
 
 TEST_CASE("a written scenario reads back the same, and our own output is judged safe") {
   for (std::uint64_t seed = 0; seed < 600; ++seed) {
-    Scenario scenario = testing::generate(seed, {.kind = static_cast<testing::Kind>(seed % 3)});
+    Scenario scenario =
+        testing::generate(seed, {.kind = static_cast<testing::Kind>(seed % testing::kKinds)});
     scenario.steps.insert(scenario.steps.begin() + 1, place_step(1, scenario.replicas[0]));
     std::ostringstream file;
     write_scenario(scenario, file);
@@ -138,6 +142,23 @@ TEST_CASE("a written scenario reads back the same, and our own output is judged 
     CHECK(output_of(parse_scenario(file.str())) == output);
     CHECK(judge(scenario, output).fault.value_or("") == "");
   }
+}
+
+TEST_CASE("a recording keeps the strides of any layout") {
+  const Shape shape({2, 3, 4, 5}, 4);
+  Directory directory(shape);
+  directory.start_recording();
+  directory.add_replica({.valid = shape.whole(), .pitch = {.row = 24}});
+  directory.add_replica({.memory = gpu(0)});
+  directory.overwrite(0, shape.whole());
+  directory.set_layout(1, Layout::with_strides(shape, {}, {4, 8, 24, 100}));
+  std::ostringstream file;
+  write_scenario(directory.recording(), file);
+  const Outcome outcome = play(parse_scenario(file.str()), [](auto&&...) {});
+  CHECK(outcome.directory.layout(0) == directory.layout(0));
+  CHECK(outcome.directory.layout(1) == directory.layout(1));
+  CHECK_REFUSED(invalid_argument, "use \"strides\"",
+                parse_scenario(with("\"strides\"", "\"pitch\"", file.str())));
 }
 
 TEST_CASE("the judge needs only a copy's ends and range, and names what is wrong") {
