@@ -30,15 +30,25 @@ void check_end(const Schedule& schedule, ReplicaId id, const MpiPlacement& place
   }
 }
 
+// The copies, each in a round after all that it waits for. Unlike a wait, a round does not name
+// copies that the other ranks lack.
+std::vector<Copy> in_rounds(const Schedule& schedule) {
+  if (schedule.rounds() > 1) detail::invalid("its own reads must be in one round");
+  std::vector<Copy> copies(schedule.begin(), schedule.end());
+  for (std::size_t i = 0; i < copies.size(); ++i) {
+    for (const std::uint32_t earlier : schedule.after(i)) {
+      copies[i].round = std::max(copies[i].round, copies.at(earlier).round + 1);
+    }
+  }
+  return copies;
+}
+
 }  // namespace
 
 Communicator::Letters OwnReads::ask(std::span<const MpiArray> own, int rank, int ranks) {
   Communicator::Letters letters;
   for (const auto& [schedule, placements] : own) {
-    if (!schedule.is_flat()) {
-      detail::invalid("a rank's own reads must be direct and in one round: no copy may wait");
-    }
-    for (const Copy& copy : copies_.emplace_back(schedule.begin(), schedule.end())) {
+    for (const Copy& copy : copies_.emplace_back(in_rounds(schedule))) {
       const Ask asked{copies_.size() - 1, digest_of_ends(copy, placements), copy};
       check_end(schedule, copy.from, placements[copy.from], ranks);
       check_end(schedule, copy.to, placements[copy.to], ranks);
@@ -46,7 +56,11 @@ Communicator::Letters OwnReads::ask(std::span<const MpiArray> own, int rank, int
         detail::invalid("its own reads write to replica ", copy.to, " of another rank");
       }
       const int source = placements[copy.from].rank;
-      if (source != rank) write(letters[source], asked);
+      if (source == rank) continue;
+      if (copy.round > 0) {
+        detail::invalid("its own reads from other ranks must not wait for other copies");
+      }
+      write(letters[source], asked);
     }
   }
   return letters;
@@ -73,6 +87,7 @@ std::vector<MpiArray> OwnReads::join(std::span<const MpiArray> own,
       new_id = static_cast<ReplicaId>(placements_[array].size());
       placements_[array].push_back(own[array].placements[id]);
     }
+    std::ranges::stable_sort(copies_[array], {}, &Copy::round);
     for (Copy copy : copies_[array]) {
       copy.from = new_ids[copy.from];
       copy.to = new_ids[copy.to];

@@ -170,6 +170,27 @@ TEST_CASE("each rank may plan only its own reads") {
                 prepare(my_rank() == 0 ? Schedule() : reads_of(my_rank())));
 }
 
+TEST_CASE("a rank's own reads may pass on within it what they fetch") {
+  const auto ranks = static_cast<ReplicaId>(rank_count());
+  Directory directory(Shape({Index{200} * ranks}, 1));
+  for (ReplicaId id = 0; id < 2 * ranks; ++id) directory.add_replica({.memory = gpu(id)});
+  const auto reads_of = [&](ReplicaId rank) {
+    const Range range{Index{200} * rank, Index{200} * rank + 100};
+    Schedule reads;
+    reads.add(Line::copy((rank + 1) % ranks, rank, range));
+    reads.add(Line::copy(rank, ranks + rank, range), std::array{0U});
+    return reads;
+  };
+  MockBackend local;
+  World world(directory, local);
+  world.scramble(1);
+  for (ReplicaId rank = 0; rank < ranks; ++rank) world.expect(reads_of(rank));
+  const Schedule own = reads_of(static_cast<ReplicaId>(my_rank()));
+  MpiBackend mpi(MPI_COMM_WORLD, local);
+  mpi.prepare_own_reads(std::array{MpiArray{own, world.placements}}).run(world.stream);
+  CHECK(world.is_right());
+}
+
 TEST_CASE("the topology has the communicator's nodes, at given or measured costs") {
   const Topology two = mpi_topology(std::array{0, 0, 2}, {.between_nodes = {7, 3}});
   CHECK(two.link(gpu(0), gpu(1)) == Link{gpu(0), gpu(1), 2500, 200});

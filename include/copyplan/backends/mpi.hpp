@@ -133,7 +133,7 @@ class MpiBackend {
   /// The same for several arrays, which share their messages.
   [[nodiscard]] MpiExchange prepare_together(std::span<const MpiArray> arrays);
   /// The same where each rank has planned only the reads of its own replicas, and tells their
-  /// sources here. No copy may wait for another.
+  /// sources here. Only copies within a rank may wait for others.
   [[nodiscard]] MpiExchange prepare_own_reads(std::span<const MpiArray> arrays);
 
   /// Prepare, and run once.
