@@ -1,8 +1,20 @@
 #include "program.hpp"
 
 namespace copyplan::mpi {
+namespace {
 
 using Kind = Task::Kind;
+
+// A submission follows the stream's earlier work by itself. A rank with none still waits for that.
+bool needs_gate(std::span<const Task> tasks, bool is_synchronous) {
+  const auto follows_gate = [](const Task& task) {
+    return std::ranges::count(task.after, kGate) > 0;
+  };
+  const bool submits = !std::ranges::all_of(tasks.subspan(1), &Task::is_message);
+  return !is_synchronous && (!submits || std::ranges::any_of(tasks, follows_gate));
+}
+
+}  // namespace
 
 Program::Program(const Communicator& communicator, Backend& backend, bool is_synchronous,
                  std::span<const Task> tasks, int tag)
@@ -32,14 +44,19 @@ Program::Program(const Communicator& communicator, Backend& backend, bool is_syn
         backend.prepare(task.transfers, task.kind == Kind::pull ? Checks::none : Checks::all);
   }
   std::ranges::sort(senders_);
+  link_steps(tasks);
+}
 
+void Program::link_steps(std::span<const Task> tasks) {
+  const bool has_gate = needs_gate(tasks, is_synchronous_);
+  step_count_ = tasks.size() - (has_gate ? 0 : 1);
   // Sends go first: their bytes travel while the receives are posted.
   for (const bool sends : {true, false}) {
-    for (std::uint32_t id = 0; id < tasks.size(); ++id) {
+    for (std::uint32_t id = has_gate ? 0 : 1; id < tasks.size(); ++id) {
       const Task& task = tasks[id];
       if ((task.kind == Kind::send) != sends) continue;
       for (const std::uint32_t earlier : task.after) {
-        if (is_synchronous && tasks[earlier].kind == Kind::gate) continue;
+        if (earlier == kGate && !has_gate) continue;
         steps_[earlier].followers.push_back(id);
         ++steps_[id].waits;
       }
@@ -47,8 +64,7 @@ Program::Program(const Communicator& communicator, Backend& backend, bool is_syn
         steps_[*task.behind].next_in_line = id;
         ++steps_[id].waits;
       }
-      const bool is_needless = is_synchronous && task.kind == Kind::gate;
-      if (steps_[id].waits == 0 && !is_needless) first_steps_.push_back(id);
+      if (steps_[id].waits == 0) first_steps_.push_back(id);
     }
   }
 }
@@ -60,7 +76,7 @@ void Program::start(Stream stream, Failure so_far) {
   ready_messages_.clear();
   ready_copies_.clear();
   queued_copies_.clear();
-  unstarted_ = steps_.size() - (is_synchronous_ ? 1 : 0);
+  unstarted_ = step_count_;
   for (std::size_t id = 0; id < steps_.size(); ++id) waits_[id] = steps_[id].waits;
   for (const std::uint32_t id : first_steps_) {
     waits_[id] = 1;

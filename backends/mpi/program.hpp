@@ -57,6 +57,7 @@ class Program {
   };
 
   [[nodiscard]] bool is_sound() const { return !failure.error && !apologist; }
+  void link_steps(std::span<const Task> tasks);
   void release(std::uint32_t id);
   void end(std::uint32_t id);
   void start_ready();
@@ -70,6 +71,7 @@ class Program {
   Backend& backend_;
   bool is_synchronous_;
   std::vector<Step> steps_;
+  std::size_t step_count_ = 0;  // Without the gate, if that is not needed.
   std::vector<std::uint32_t> first_steps_;
   std::vector<int> senders_;
 

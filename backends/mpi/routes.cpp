@@ -99,7 +99,7 @@ Transfer Routes::message_end(const Transfer& transfer, Side side, std::uint64_t 
 
 // MPI moves long runs of host memory in a pipeline, where packing would add a pass at each end.
 bool Routes::goes_in_place(const Piece& message) const {
-  constexpr std::uint64_t kLongRun = 1024;
+  constexpr std::uint64_t kLongRun = 256;
   std::uint64_t runs = 0;
   for (const Transfer& end : message.transfers) {
     if ((message.side == Side::source ? end.from.memory : end.to.memory).is_gpu) {

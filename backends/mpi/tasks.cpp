@@ -9,7 +9,6 @@ namespace {
 using Kind = Task::Kind;
 using Ids = std::vector<std::uint32_t>;
 
-constexpr std::uint32_t kGate = 0;
 // Less than this takes no longer to copy than to submit, so it shares a submission where it can.
 constexpr std::uint64_t kBatchBytes = 256 << 10;
 

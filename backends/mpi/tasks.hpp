@@ -34,6 +34,9 @@ struct Task {
   std::optional<std::uint32_t> behind{};
 };
 
+/// The first of a rank's tasks.
+inline constexpr std::uint32_t kGate = 0;
+
 /// How the staging memory is divided between what is sent and what is received.
 struct StagingSizes {
   StagingSizes(const Share& share, std::span<const Piece> pieces, std::uint64_t bound);
@@ -42,7 +45,7 @@ struct StagingSizes {
   std::uint64_t in = 0;
 };
 
-/// The tasks that move a rank's pieces, of which the first is the gate. A task waits only for those
+/// The tasks that move a rank's pieces. A task waits only for those
 /// that touch its elements, or its part of the staging memory.
 std::vector<Task> make_tasks(std::span<const Parcel> parcels, std::span<const Piece> pieces,
                              const Storage& staging, const StagingSizes& sizes);

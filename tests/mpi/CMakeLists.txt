@@ -28,7 +28,7 @@ add_test(NAME mpi_over_tcp COMMAND ${COPYPLAN_MPIRUN} 3 $<TARGET_FILE:test_mpi>)
 set_tests_properties(mpi_over_tcp PROPERTIES TIMEOUT 150 ENVIRONMENT "${settings};OMPI_MCA_btl=self,tcp")
 
 if(COPYPLAN_HAS_CUDA)
-  copyplan_program(test_mpi_gpu SOURCES gpu_test.cpp LINK test_mpi_main test_support copyplan::cuda)
+  copyplan_program(test_mpi_gpu SOURCES gpu_test.cpp LINK test_mpi_main test_support copyplan::cuda ${CMAKE_DL_LIBS})
   copyplan_mpi_test(mpi_gpu test_mpi_gpu)
   set_tests_properties(mpi_gpu_2_ranks mpi_gpu_4_ranks PROPERTIES
     SKIP_REGULAR_EXPRESSION "skipped: this machine" RUN_SERIAL ON)

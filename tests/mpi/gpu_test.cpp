@@ -1,6 +1,8 @@
 // What only ranks on a real GPU can show. They all use the first.
 
+#include <cuda.h>
 #include <cuda_runtime_api.h>
+#include <dlfcn.h>
 
 #include <atomic>
 #include <numeric>
@@ -98,6 +100,29 @@ TEST_CASE_FIXTURE(Shift, "a pool's memory is staged" * doctest::skip(lacks_gpu()
   MpiExchange exchange = prepare(pooled);
   CHECK(!runs_directly(exchange));
   cudaFree(pooled);
+}
+
+// The program must start without a driver, so it cannot link these calls.
+#define DRIVER(name) \
+  reinterpret_cast<decltype(&(name))>(dlsym(dlopen("libcuda.so.1", RTLD_NOW), #name))
+
+TEST_CASE_FIXTURE(Shift, "mapped virtual memory is staged" * doctest::skip(lacks_gpu())) {
+  CUmemAllocationProp kind{};
+  kind.type = CU_MEM_ALLOCATION_TYPE_PINNED;
+  kind.location.type = CU_MEM_LOCATION_TYPE_DEVICE;
+  const CUmemAccessDesc access{kind.location, CU_MEM_ACCESS_FLAGS_PROT_READWRITE};
+  CUmemGenericAllocationHandle memory = 0;
+  CUdeviceptr first = 0;
+  CHECK(cudaSetDevice(0) == cudaSuccess);
+  CHECK(DRIVER(cuMemCreate)(&memory, kBytes, &kind, 0) == CUDA_SUCCESS);
+  CHECK(DRIVER(cuMemAddressReserve)(&first, kBytes, 0, 0, 0) == CUDA_SUCCESS);
+  CHECK(DRIVER(cuMemMap)(first, kBytes, 0, memory, 0) == CUDA_SUCCESS);
+  CHECK(DRIVER(cuMemSetAccess)(first, kBytes, &access, 1) == CUDA_SUCCESS);
+  MpiExchange exchange = prepare(std::bit_cast<void*>(first));
+  CHECK(!runs_directly(exchange));
+  DRIVER(cuMemUnmap)(first, kBytes);
+  DRIVER(cuMemAddressFree)(first, kBytes);
+  DRIVER(cuMemRelease)(memory);
 }
 
 TEST_CASE_FIXTURE(Shift, "memory that was freed is not read, and its successor is" *
