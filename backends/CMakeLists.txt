@@ -9,6 +9,7 @@ copyplan_library(backend
   host/copy.cpp
   host/host.cpp
   host/narrow.cpp
+  host/seats.cpp
   host/system.cpp
   host/work.cpp
   index_lists.cpp
@@ -24,19 +25,21 @@ target_link_libraries(copyplan_mock PUBLIC copyplan::backend PRIVATE Threads::Th
 if(COPYPLAN_HAS_CUDA)
   # The host code stands apart from the kernels, so that tests can link it to simulated GPUs.
   copyplan_library(cuda_host OBJECT
+    cuda/block_tables.cpp
     cuda/cuda.cpp
     cuda/dispatcher.cpp
     cuda/driver.cpp
     cuda/engines.cpp
-    cuda/fill.cpp
     cuda/fuser.cpp
-    cuda/host_copier.cpp
     cuda/ipc.cpp
+    cuda/job_writer.cpp
+    cuda/lane_builder.cpp
     cuda/machine.cpp
     cuda/pooled.cpp
     cuda/registration.cpp
     cuda/ring.cpp
-    cuda/sorter.cpp)
+    cuda/sorter.cpp
+    cuda/tiling.cpp)
   target_link_libraries(copyplan_cuda_host PUBLIC copyplan::backend Threads::Threads)
   target_include_directories(copyplan_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})
 
@@ -45,7 +48,7 @@ if(COPYPLAN_HAS_CUDA)
   if(BUILD_SHARED_LIBS)
     set(cudart CUDA::cudart)
   endif()
-  copyplan_library(cuda cuda/kernel.cu $<TARGET_OBJECTS:copyplan_cuda_host>)
+  copyplan_library(cuda cuda/kernels/launch.cu $<TARGET_OBJECTS:copyplan_cuda_host>)
   target_link_libraries(copyplan_cuda
     PUBLIC copyplan::backend ${cudart}
     PRIVATE Threads::Threads ${CMAKE_DL_LIBS})

@@ -4,15 +4,27 @@
 
 #include "bounds.hpp"
 #include "common/radix_sort.hpp"
+#include "host/system.hpp"
 #include "overlap.hpp"
 
 namespace copyplan {
 
 std::vector<Block> blocks_of(std::span<const BlockPair> pairs, std::uint64_t block_bytes) {
-  std::vector<Block> blocks(pairs.size());
-  for (Block* block = blocks.data(); const BlockPair& pair : pairs) {
-    *block++ = {detail::saturated_product(pair.from, block_bytes),
-                detail::saturated_product(pair.to, block_bytes), block_bytes};
+  std::vector<Block> blocks;
+  blocks.reserve(pairs.size());
+  const std::span room(reinterpret_cast<std::byte*>(blocks.data()), sizeof(Block) * pairs.size());
+  // A large vector may be fresh from the system, and a fault for each page would take longest.
+  if (room.size() >= 256 << 10 && detail::is_untouched(&room[room.size() / 2]))
+    detail::populate(room);
+  // A short stretch at a time is zeroed and then written, while it is in the nearest cache.
+  for (constexpr std::size_t kStretch = 512; !pairs.empty();) {
+    const std::span<const BlockPair> stretch = pairs.first(std::min(kStretch, pairs.size()));
+    pairs = pairs.subspan(stretch.size());
+    blocks.resize(blocks.size() + stretch.size());
+    for (Block* block = &blocks[blocks.size() - stretch.size()]; const BlockPair& pair : stretch) {
+      *block++ = {detail::saturated_product(pair.from, block_bytes),
+                  detail::saturated_product(pair.to, block_bytes), block_bytes};
+    }
   }
   return blocks;
 }
@@ -23,24 +35,27 @@ namespace {
 // A shorter list is sorted in no time, and that may let some of its blocks merge.
 constexpr std::size_t kLongList = 24;
 
+// What one pass over a list finds out.
 struct Survey {
-  CheckedList list;
-  std::uint64_t longest;
-  bool is_sound;  // No block is empty, and no sum overflows.
+  void add(const Block& block) {
+    alarms |= block.from | block.to | (block.bytes - 1);
+    longest = std::max(longest, block.bytes);
+    from = hull(from, {block.from, block.from + block.bytes});
+    to = hull(to, {block.to, block.to + block.bytes});
+  }
+  // No block is empty, and no sum has overflowed.
+  [[nodiscard]] bool is_sound() const { return alarms < kByteLimit; }
+
+  Range from{~Index{0}, 0};
+  Range to{~Index{0}, 0};
+  std::uint64_t longest = 0;
+  std::uint64_t alarms = 0;
 };
 
-Survey survey(std::span<const Block> blocks) {
-  Range from_span{~Index{0}, 0};
-  Range to_span{~Index{0}, 0};
-  std::uint64_t longest = 0;
-  std::uint64_t alarms = 0;  // The top bit is set by a huge number or an empty block.
-  for (const auto [from, to, bytes] : blocks) {
-    alarms |= from | to | (bytes - 1);
-    longest = std::max(longest, bytes);
-    from_span = hull(from_span, {from, from + bytes});
-    to_span = hull(to_span, {to, to + bytes});
-  }
-  return {{blocks, from_span, to_span}, longest, alarms < kByteLimit};
+Survey survey_of(std::span<const Block> blocks) {
+  Survey survey;
+  for (const Block& block : blocks) survey.add(block);
+  return survey;
 }
 
 // Whether the destinations rise, and no two blocks could merge.
@@ -81,32 +96,40 @@ std::span<Block> ListChecker::room_for(std::size_t count) {
 
 // Rows of a table and blocks of a pool begin at multiples of one pitch, which a sample shows. If no
 // block is longer than that, they are apart unless two begin at the same place.
-bool ListChecker::is_apart_on_a_grid(const CheckedList& list, std::uint64_t longest) {
-  const Block* const blocks = list.blocks.data();
-  const std::uint64_t origin = list.to.begin;
+[[gnu::flatten]] std::optional<CheckedList> ListChecker::check_on_grid(const Transfer& transfer) {
+  const std::span<const Block> blocks = transfer.blocks;
+  const Block first = blocks.front();
   std::uint64_t pitch = 0;
-  for (std::size_t i = 0; i < kLongList && pitch != longest; ++i) {
-    pitch = std::gcd(pitch, blocks[i * (list.blocks.size() / kLongList)].to - origin);
+  for (std::size_t i = 1; i < kLongList && pitch != first.bytes; ++i) {
+    const std::uint64_t other = blocks[i * (blocks.size() / kLongList)].to;
+    pitch = std::gcd(pitch, std::max(other, first.to) - std::min(other, first.to));
   }
-  if (pitch < longest) return false;
+  if (pitch == 0 || pitch < first.bytes || transfer.to.bytes >= kByteLimit) return std::nullopt;
   const ExactDivision divide(pitch);
-  const std::uint64_t off_grid = list.to.size() / pitch + 1;
-  std::uint64_t highest = 0;
-  const auto cell_at = [&highest, blocks, origin, divide, off_grid](std::size_t i) {
-    const std::uint64_t cell = std::min(divide(blocks[i].to - origin), off_grid);
-    highest = std::max(highest, cell);
-    return cell;
+  const std::uint64_t origin = first.to % pitch;
+  const std::uint64_t off_grid = transfer.to.bytes / pitch + 1;
+  Survey survey;
+  const auto cell_at = [&](std::size_t i) {
+    survey.add(blocks[i]);
+    const std::uint64_t cell = divide(blocks[i].to - origin);
+    if (cell < off_grid) [[likely]] {
+      return cell;
+    }
+    survey.alarms = ~Index{0};
+    return off_grid;
   };
-  return !repeats_.any(list.blocks.size(), off_grid + 1, cell_at) && highest < off_grid;
+  const bool any_repeats = repeats_.any(blocks.size(), off_grid + 1, cell_at);
+  if (any_repeats || !survey.is_sound() || survey.longest > pitch) return std::nullopt;
+  return CheckedList{blocks, survey.from, survey.to};
 }
 
 CheckedList ListChecker::check(const Transfer& transfer) {
   const std::span<const Block> blocks = transfer.blocks;
-  const auto [list, longest, is_sound] = survey(blocks);
-  if (is_sound && is_tidy(blocks)) return list;
-  const bool is_shuffled = !std::ranges::is_sorted(blocks, {}, &Block::to);
-  if (is_sound && is_shuffled && blocks.size() >= kLongList && is_apart_on_a_grid(list, longest)) {
-    return list;
+  if (is_tidy(blocks)) {
+    const Survey survey = survey_of(blocks);
+    if (survey.is_sound()) return {blocks, survey.from, survey.to};
+  } else if (blocks.size() >= kLongList && !std::ranges::is_sorted(blocks, {}, &Block::to)) {
+    if (const std::optional<CheckedList> list = check_on_grid(transfer)) return *list;
   }
   const std::span<Block> copy = room_for(blocks.size());
   std::ranges::copy(blocks, copy.begin());
@@ -131,7 +154,8 @@ CheckedList ListChecker::tidy(std::span<Block> list, const Transfer& transfer) {
       list[count++] = block;
     }
   }
-  return survey(list.first(count)).list;
+  const Survey survey = survey_of(list.first(count));
+  return {list.first(count), survey.from, survey.to};
 }
 
 }  // namespace detail

@@ -26,7 +26,7 @@ class ListChecker {
   std::span<Block> room_for(std::size_t count);
 
  private:
-  bool is_apart_on_a_grid(const CheckedList& list, std::uint64_t longest);
+  std::optional<CheckedList> check_on_grid(const Transfer& transfer);
 
   std::vector<std::vector<Block>> lists_;
   std::size_t used_lists_ = 0;

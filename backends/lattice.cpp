@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "bounds.hpp"
+#include "sort_few.hpp"
 
 namespace copyplan::detail {
 namespace {
@@ -95,17 +96,14 @@ Lattice::Lattice(const Transfer& transfer, Side side) : width_(transfer.shape.wi
     const Step step{count, magnitude(stride)};
     std::uint64_t& reach = stride < 0 ? before : after;
     reach = saturated_sum(reach, saturated_product(step.count - 1, step.bytes));
-    std::size_t place = step_count_++;
-    for (; place > 0 && steps_[place - 1].bytes > step.bytes; --place) {
-      steps_[place] = steps_[place - 1];
-    }
-    steps_[place] = step;
+    steps_[step_count_++] = step;
   };
   for (const Axis& axis : transfer.shape.axes()) add(axis.count, is_source ? axis.from : axis.to);
   if (transfer.indexing) {
     const Table& table = is_source ? transfer.indexing->from : transfer.indexing->to;
     add(table.indices.exists() ? table.items : transfer.items(), table.stride);
   }
+  sort_few(std::span(steps_).first(step_count_), [](const Step& step) { return step.bytes; });
   check_inside(storage, saturated_sum(offset, after), role);
   if (before > offset) {
     invalid("a transfer reaches ", before - offset, " bytes before the start of its ", role, " in ",

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <numeric>
 
+#include "sort_few.hpp"
+
 namespace copyplan::detail {
 namespace {
 
@@ -41,8 +43,8 @@ class Growth {
   Growth(const Strided& shape, Cut& cut, Side side) : axes_(shape.axes()), cut_(cut) {
     std::iota(order_.begin(), order_.end(), 0);
     if (side == Side::destination) return;
-    std::ranges::sort(std::span(order_).first(axes_.size()), {},
-                      [&](std::size_t axis) { return source_order(axes_[axis]); });
+    sort_few(std::span(order_).first(axes_.size()),
+             [&](std::size_t axis) { return source_order(axes_[axis]); });
   }
 
   // The runs that follow each other on this side.
@@ -99,7 +101,7 @@ Transfer facing(const Transfer& transfer, Side side) {
     std::array<Axis, Strided::kMaxAxes> room;
     const std::span axes = std::span(room).first(turned.shape.axes().size());
     std::ranges::copy(turned.shape.axes(), axes.begin());
-    std::ranges::sort(axes, {}, source_order);
+    sort_few(axes, source_order);
     turned.shape = Strided(turned.shape.width(), axes);
   }
   return turned;

@@ -79,12 +79,12 @@ add_test(NAME docs COMMAND ${CMAKE_COMMAND} -P ${CMAKE_CURRENT_SOURCE_DIR}/docs_
 add_subdirectory(${PROJECT_SOURCE_DIR}/fuzz/targets fuzz)
 
 if(COPYPLAN_HAS_CUDA)
-  add_library(test_cuda_common OBJECT cuda/backend_test.cpp cuda/neighbours_test.cpp)
+  add_library(test_cuda_common OBJECT cuda/backend_test.cpp cuda/tensor_test.cpp cuda/neighbours_test.cpp)
   target_link_libraries(test_cuda_common PRIVATE test_support copyplan::cuda_host)
   copyplan_warnings(test_cuda_common)
   copyplan_test(cuda_simulated
     SOURCES cuda/process_test.cpp cuda/simulated_copies.cpp cuda/simulated_driver.cpp
-            cuda/simulated_pools.cpp
+            cuda/simulated_kernels.cpp cuda/simulated_pools.cpp
             cuda/simulated_runtime.cpp cuda/simulated_state.cpp cuda/simulated_test.cpp
     LINK test_main test_cuda_common copyplan::cuda_host ${CMAKE_DL_LIBS})
   copyplan_test(cuda_gpu

@@ -23,6 +23,7 @@ struct Releaser {
 using PinnedBytes = std::unique_ptr<std::byte, Releaser<cudaFreeHost>>;
 using DeviceBytes = std::unique_ptr<std::byte, Releaser<cudaFree>>;
 using StreamHandle = std::unique_ptr<CUstream_st, Releaser<cudaStreamDestroy>>;
+using PoolHandle = std::unique_ptr<CUmemPoolHandle_st, Releaser<cudaMemPoolDestroy>>;
 
 inline PinnedBytes allocate_pinned(std::uint64_t bytes) {
   void* data = nullptr;
@@ -41,6 +42,16 @@ inline StreamHandle new_stream() {
   cudaStream_t stream = nullptr;
   check(cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking), "create a stream");
   return {stream, {current_context()}};
+}
+
+/// Empty if the device has no stream-ordered allocator.
+inline PoolHandle new_pool(int device) {
+  cudaMemPoolProps properties{};
+  properties.allocType = cudaMemAllocationTypePinned;
+  properties.location = {cudaMemLocationTypeDevice, device};
+  cudaMemPool_t pool = nullptr;
+  if (!worked(cudaMemPoolCreate(&pool, &properties))) return nullptr;
+  return {pool, {current_context()}};
 }
 
 /// A stream with its device. Its context is current whenever work is queued on it.

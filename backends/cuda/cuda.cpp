@@ -5,9 +5,9 @@
 #include <algorithm>
 #include <bit>
 
-#include "cuda/fill.hpp"
+#include "common/borrowed.hpp"
 #include "cuda/ipc.hpp"
-#include "cuda/launch.hpp"
+#include "cuda/kernels/launch.hpp"
 #include "cuda/pooled.hpp"
 #include "cuda/registration.hpp"
 #include "cuda/ring.hpp"
@@ -65,25 +65,6 @@ class Pool {
                "its host memory");
 }
 
-bool is_pitched(const Transfer& transfer) {
-  return !transfer.indexing && transfer.shape.pitched() && transfer.shape.reduced().pitched();
-}
-
-// Transfers in which each shape that is not rows and planes has become a list of its runs.
-struct Listed {
-  explicit Listed(std::span<const Transfer> given) : transfers(given.begin(), given.end()) {
-    for (Transfer& transfer : transfers) {
-      if (is_pitched(transfer)) continue;
-      std::vector<Block>& list = lists.emplace_back();
-      transfer.for_each_block([&](const Block& block) { list.push_back(block); });
-      transfer = {transfer.from, transfer.to, list};
-    }
-  }
-
-  std::vector<Transfer> transfers;
-  std::vector<std::vector<Block>> lists;
-};
-
 }  // namespace
 
 struct CudaBackend::Impl {
@@ -114,14 +95,14 @@ struct CudaBackend::Impl {
 
   // One contiguous copy goes straight to CUDA, if CUDA will take it.
   bool try_alone(const Transfer& transfer, const Queue& queue) {
-    if (transfer.blocks.size() > 1 || transfer.shape.dims() > 1) return false;
+    if (transfer.blocks.size() > 1 || transfer.shape.dims() > 1 || transfer.indexing) return false;
     const Block block = transfer.is_list() ? transfer.blocks.front()
                                            : Block{transfer.from_offset, transfer.to_offset,
                                                    transfer.shape.bytes()};
-    cuda::Group group{cuda::route_of(machine, transfer), {block.bytes}};
+    cuda::Group group{cuda::route_of(machine, transfer), block.bytes};
     if (block.bytes == 0 || group.route == cuda::Route::host) return false;
     const cuda::EngineCopy copy =
-        engine_copy(machine, transfer, block.from, block.to, {group.extent, {}, {}});
+        engine_copy(machine, transfer, block.from, block.to, {{block.bytes}, {}, {}});
     const bool is_upload = group.route == cuda::Route::upload;
     if (copy.is_over_host_link) {
       group.pageable = !cuda::Machine::is_pinned(is_upload ? copy.from : copy.to);
@@ -146,15 +127,48 @@ struct CudaBackend::Impl {
     const bool capturing = queue.is_capturing();
     const std::shared_ptr<Dispatcher> own = dispatcher();
     own->sorter.sort(transfers, queue.device, capturing);
+    if (!own->sorter.unreadable.empty()) {
+      if (capturing) refuse_capture();
+      return submit_with_lists_on_host(transfers, own->sorter.unreadable, queue);
+    }
     const std::span<const Transfer* const> staged = own->sorter.staged;
     if (own->sorter.any_pageable) {
       if (capturing) refuse_capture();
       queue.catch_up();  // The CPU is not in the stream, so it must catch up with it.
     }
-    own->submit(queue, capturing);
+    const bool may_fault = own->sorter.any_gpu_list;
+    own->submit(queue, capturing,
+                may_fault ? faults->issue(queue, capturing) : cuda::IndexFaults::Slip{});
     if (staged.empty()) return;
     const Named named("copyplan pageable ring");
     ring.move(staged, queue);
+  }
+
+  // Downloads the indices of some of the transfers, and waits for them.
+  void submit_with_lists_on_host(std::span<const Transfer> transfers,
+                                 std::span<const Transfer* const> unreadable, const Queue& queue) {
+    const auto fetch = [&](const Transfer& download) {
+      submit({&download, 1}, queue);
+      queue.synchronize();
+    };
+    const detail::Borrowed<detail::IndexResolver> resolver;
+    resolver->clear();
+    std::vector<Transfer> readable(transfers.begin(), transfers.end());
+    Indexing given;
+    Indexing fetched;
+    for (const Transfer* transfer : unreadable) {
+      if (*transfer->indexing != given) fetched = resolver->on_host(*transfer->indexing, fetch);
+      given = *transfer->indexing;
+      readable[static_cast<std::size_t>(transfer - transfers.data())].indexing = fetched;
+    }
+    submit(readable, queue);
+  }
+
+  Fence fence(Stream stream, std::shared_ptr<cuda::IndexFaults> reported) {
+    const OnStream on(machine, stream);
+    std::shared_ptr<EventSignal> signal = signals.borrow();
+    signal->record(on.queue, std::move(reported));
+    return Fence(std::move(signal));
   }
 
   class Recorded;
@@ -165,6 +179,7 @@ struct CudaBackend::Impl {
   cuda::Ring ring;
   cuda::StorageWatch watch;
   cuda::Ipc ipc{machine};
+  std::shared_ptr<cuda::IndexFaults> faults = std::make_shared<cuda::IndexFaults>();
   Pool<Dispatcher> dispatchers;
   Pool<EventSignal> signals;
 };
@@ -178,8 +193,10 @@ class CudaBackend::Impl::Recorded final : public Prepared {
     watched_ = backend_->watch.watch(transfers);
     const std::shared_ptr<Dispatcher> dispatcher = backend_->dispatcher();
     dispatcher->sorter.sort(kept_.get(), device, false);
-    needs_cpu_ = dispatcher->sorter.any_pageable;
-    if (!needs_cpu_) programs_ = dispatcher->record();
+    const cuda::Sorter& sorter = dispatcher->sorter;
+    is_laid_out_anew_ = sorter.any_pageable || sorter.any_detour || sorter.any_gpu_list ||
+                        !sorter.unreadable.empty();
+    if (!is_laid_out_anew_) programs_ = dispatcher->record();
   }
 
   void submit(Stream stream) override {
@@ -198,7 +215,7 @@ class CudaBackend::Impl::Recorded final : public Prepared {
 
  private:
   [[nodiscard]] bool can_replay(const Queue& queue, bool capturing) const {
-    if (needs_cpu_ || watched_->change != Change::none || !cuda::has_kernels()) return false;
+    if (is_laid_out_anew_ || watched_->change != Change::none || !cuda::has_kernels()) return false;
     return !capturing || std::ranges::all_of(programs_, [&](const cuda::Program& program) {
       return program.lane.device == queue.device;
     });
@@ -207,7 +224,7 @@ class CudaBackend::Impl::Recorded final : public Prepared {
   std::shared_ptr<Impl> backend_;
   detail::KeptTransfers kept_;
   std::shared_ptr<const cuda::StorageWatch::Watched> watched_;
-  bool needs_cpu_ = false;
+  bool is_laid_out_anew_ = false;  // It needs the CPU, working memory or a ticket each time.
   std::vector<cuda::Program> programs_;
 };
 
@@ -317,11 +334,11 @@ void CudaBackend::destroy_stream(Stream stream) noexcept {
   cuda::release_quietly([&] { impl_->machine.retire(stream); });
 }
 
-Fence CudaBackend::fence(Stream stream) {
-  const OnStream on(impl_->machine, stream);
-  std::shared_ptr<EventSignal> signal = impl_->signals.borrow();
-  signal->record(on.queue);
-  return Fence(std::move(signal));
+Fence CudaBackend::fence(Stream stream) { return impl_->fence(stream, impl_->faults); }
+
+// CUDA's own failures last, and a bad index is left for the caller's fence.
+Fence CudaBackend::fence_since(Stream stream, std::uint64_t /*position*/) {
+  return impl_->fence(stream, nullptr);
 }
 
 void CudaBackend::wait(Stream stream, const Fence& fence) {
@@ -329,13 +346,16 @@ void CudaBackend::wait(Stream stream, const Fence& fence) {
   const auto* const signal = dynamic_cast<const EventSignal*>(fence.signal());
   if (signal == nullptr) detail::invalid("the fence is not one of this backend's");
   const OnStream on(impl_->machine, stream);
-  signal->hold_back(stream);
+  signal->hold_back(on.queue);
 }
 
 void CudaBackend::synchronize(Stream stream) {
   const OnStream on(impl_->machine, stream);
   if (on.queue.is_capturing()) cuda::refuse_wait_for_capture();
+  cuda::IndexFaults::Tickets tickets;
+  impl_->faults->collect(on.queue, tickets);
   on.queue.synchronize();
+  if (impl_->faults->any(tickets)) detail::report_bad_index();
 }
 
 std::uint64_t CudaBackend::stream_id(Stream stream) {
@@ -350,8 +370,6 @@ bool CudaBackend::is_capturing(Stream stream) {
 Sharing* CudaBackend::sharing() { return &impl_->ipc; }
 
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
-  if (!std::ranges::all_of(transfers, is_pitched))
-    return enqueue(Listed(transfers).transfers, stream);
   const Named named("copyplan submit");
   const OnStream on(impl_->machine, stream);
   if (transfers.size() != 1 || !impl_->try_alone(transfers.front(), on.queue))
@@ -359,22 +377,22 @@ void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
 }
 
 void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
-  if (!fill.shape.pitched()) return Backend::enqueue_fill(fill, stream);
   const Named named("copyplan fill");
   if (!cuda::has_kernels()) return Backend::enqueue_fill(fill, stream);
   cuda::Machine& machine = impl_->machine;
   const OnStream on(machine, stream);
   const Queue& queue = on.queue;
+  const std::shared_ptr<Dispatcher> dispatcher = impl_->dispatcher();
   const auto base = std::bit_cast<cuda::Address>(fill.to.data);
   if (!fill.to.memory.is_gpu) {
     const auto pinned = cuda::Machine::pinned_around(base);
     if (pinned && pinned->to_mapped && base + fill.to.bytes <= pinned->addresses.end) {
-      return fill_on_device(machine, fill, base + *pinned->to_mapped, queue);
+      return dispatcher->builder.fill(fill, base + *pinned->to_mapped, queue);
     }
     return Backend::enqueue_fill(fill, stream);
   }
   const int device = machine.device_of(fill.to.memory);
-  if (device == queue.device) return fill_on_device(machine, fill, base, queue);
+  if (device == queue.device) return dispatcher->builder.fill(fill, base, queue);
 
   cuda::Event turn;
   turn.record(queue);
@@ -382,14 +400,13 @@ void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
     const Visit visit(machine.context_on(device));
     const cuda::StreamHandle beside = cuda::new_stream();
     turn.hold_back(beside.get());
-    fill_on_device(machine, fill, base, {beside.get(), device});
+    dispatcher->builder.fill(fill, base, {beside.get(), device});
     turn.record({beside.get(), device});
   }
   turn.hold_back(stream);
 }
 
 std::unique_ptr<Prepared> CudaBackend::record(std::span<const Transfer> transfers) {
-  if (!std::ranges::all_of(transfers, is_pitched)) return record(Listed(transfers).transfers);
   return std::make_unique<Impl::Recorded>(impl_, transfers);
 }
 

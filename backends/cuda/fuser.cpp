@@ -1,238 +1,207 @@
 #include "cuda/fuser.hpp"
 
 #include <algorithm>
-#include <bit>
+#include <numeric>
 #include <utility>
+
+#include "common/fail.hpp"
+#include "cuda/kernels/claim.hpp"
+#include "cuda/tiling.hpp"
+#include "pieces.hpp"
 
 namespace copyplan::cuda {
 namespace {
 
-// The longest item of each size class of a ragged list, and the lanes that move one.
-constexpr std::array<std::uint64_t, 3> kClassBytes{256, 4096, kItemBytes};
-constexpr std::array<std::uint8_t, 3> kClassLaneShift{3, 5, kThreadShift};
-// A ragged table is launched at this length, so that the GPU works while the next one is built.
-constexpr std::array<std::size_t, 3> kClassEntries{4096, 4096, 1024};
-constexpr std::size_t kInlineTableWords = kLaunchWords - kJobWords;
+constexpr Index kMostUnits = Index{1} << 30;
 
-// A lane for each word up to a warp, which keeps accesses whole. Past that a lane takes up to eight
-// words, once the job is large enough to keep the GPU busy all the same.
-std::uint8_t lane_shift_for(std::uint64_t width, std::uint64_t rows) {
-  constexpr std::uint64_t kBusyLanes = 32768;
-  const std::uint64_t words = width % 16 == 0 || width > 64 ? (width + 15) / 16 : (width + 7) / 8;
-  const std::uint64_t words_per_lane = std::clamp<std::uint64_t>(words * rows / kBusyLanes, 1, 8);
-  const std::uint64_t lanes = std::clamp<std::uint64_t>(
-      words / words_per_lane, std::min<std::uint64_t>(words, 32), kThreads);
-  return static_cast<std::uint8_t>(std::bit_width(lanes - 1));
+Index lowest_bit(Index bits) { return bits & (0 - bits); }
+
+// The largest power of two, up to 4,096, that divides the address of every item's first run.
+Index item_alignment(const Transfer& transfer, std::span<const Ends> tensors) {
+  Index bits = 4096;
+  for (const Ends& ends : tensors) {
+    bits |= (ends.from + transfer.from_offset) | (ends.to + transfer.to_offset);
+  }
+  if (transfer.indexing) {
+    bits |= static_cast<Index>(transfer.indexing->from.stride | transfer.indexing->to.stride);
+  }
+  return lowest_bit(bits);
 }
 
-Job rows_job(Job::Kind kind, std::uint64_t width, std::uint64_t rows, std::size_t repeats = 1) {
-  Job job{};
-  job.kind = kind;
-  job.width = width;
-  job.items = rows * ((width + kItemBytes - 1) / kItemBytes);
-  job.lane_shift = lane_shift_for(width, rows * repeats);
-  return job;
+// The same for both ends of every run.
+Index run_alignment(const Strided& shape, Index of_items) {
+  Index bits = of_items | shape.width();
+  for (const Axis& axis : shape.axes()) bits |= static_cast<Index>(axis.from | axis.to);
+  return lowest_bit(bits);
 }
 
-std::size_t size_class_of(std::uint64_t bytes) {
-  return std::size_t{bytes > kClassBytes[0]} + std::size_t{bytes > kClassBytes[1]};
+Index bytes_per_index_on_host(const Indices& indices) {
+  return indices.is_on_gpu() ? 0 : indices.index_bytes();
 }
 
-Job ragged_job(std::size_t size_class, std::size_t items) {
-  Job job{};
-  job.kind = Job::ragged;
-  job.items = items;
-  job.lane_shift = kClassLaneShift[size_class];
-  return job;
+// Returns the list's bytes, if it is on the host.
+std::span<const std::byte> describe(const Table& table, JobTable& described) {
+  const Indices& indices = table.indices;
+  described.stride = static_cast<std::uint64_t>(table.stride);
+  if (!indices.exists()) return {};
+  described.items = table.items;
+  described.index_bytes = static_cast<std::uint8_t>(indices.index_bytes());
+  described.is_checked = !indices.is_on_gpu();
+  described.is_signed = indices.is_signed();
+  described.wraps = table.wraps && indices.is_signed();
+  if (!indices.is_on_gpu()) return {static_cast<const std::byte*>(indices.data), indices.bytes()};
+  described.list = std::bit_cast<Address>(indices.data);
+  return {};
 }
 
 }  // namespace
 
-void Fuser::begin(Sink& sink, bool inline_only) {
+void Fuser::begin(Sink& sink, const Setting& setting) {
   sink_ = &sink;
-  inline_only_ = inline_only;
-  job_count_ = inline_count_ = 0;
-  launch_.parameters.tiles = 0;
-  loose_.clear();
-  ragged_counts_ = {};
-}
-
-bool Fuser::has_room(std::size_t words) const {
-  return job_count_ * kJobWords + inline_count_ + words <= kLaunchWords;
+  setting_ = setting;
+  launch_.parameters.turns = 0;
+  launch_.used_bytes = 0;
+  launch_.pace = Pace::full;
+  launch_.claimed_positions = 0;
 }
 
 void Fuser::flush() {
-  if (job_count_ == 0) return;
-  auto& parameters = launch_.parameters;
-  const std::size_t first_table = job_count_ * kJobWords;
-  for (Job& job : std::span(parameters.jobs).first(job_count_)) {
-    job.rows_or_table += job.table_is_inline ? first_table : 0;
+  if (launch_.used_bytes > 0) sink_->launch(launch_);
+  begin(*sink_, setting_);
+}
+
+std::size_t Fuser::most_list_bytes(std::size_t tensors, std::size_t lists) const {
+  constexpr std::size_t kLargestJob = sizeof(JobParts) + sizeof(Tile);
+  if (!setting_.inline_only) return kMaxTableBytes;
+  return (kLaunchBytes - kLargestJob - tensors * sizeof(Ends)) / lists;
+}
+
+void Fuser::add_job(JobParts& parts) {
+  const bool is_too_long = parts.bytes() > kLaunchBytes;
+  if (is_too_long) {
+    const auto keep = [&](JobTable& table, std::span<const std::byte>& list) {
+      if (!list.empty()) table.list = sink_->keep_table(std::exchange(list, {}), parts.turns());
+    };
+    keep(parts.selection->from, parts.from_list);
+    keep(parts.selection->to, parts.to_list);
   }
-  std::memcpy(&parameters.words[first_table], inline_words_.data(), 8 * inline_count_);
-
-  launch_.used_words = first_table + inline_count_;
-  sink_->launch(launch_);
-  job_count_ = inline_count_ = 0;
-  parameters.tiles = 0;
+  const std::size_t bytes = parts.bytes();
+  if (launch_.used_bytes + bytes > kLaunchBytes || launch_.parameters.turns >= kMostUnits) flush();
+  launch_.parameters.turns += parts.turns();
+  parts.write(&launch_.parameters.jobs[launch_.used_bytes], launch_.parameters.turns);
+  launch_.used_bytes += bytes;
+  launch_.pace = std::max(launch_.pace, parts.pace);
+  if (is_too_long) flush();  // The GPU works on it while the next table is made.
 }
 
-void Fuser::add_job(Job job, Ends ends) {
-  if (!has_room(kJobWords)) flush();
-  const unsigned tile_shift = kThreadShift - job.lane_shift;
-  job.from = ends.from;
-  job.to = ends.to;
-  job.end_tile = launch_.parameters.tiles += ((job.items - 1) >> tile_shift) + 1;
-  launch_.parameters.jobs[job_count_++] = job;
+void Fuser::select(JobParts& parts, const Indexing& indexing, std::span<const Ends> tensors) const {
+  Selection& selection = parts.select(indexing.count, tensors);
+  parts.from_list = describe(indexing.from, selection.from);
+  parts.to_list = describe(indexing.to, selection.to);
+  selection.fault = setting_.fault;
+  selection.ticket = setting_.ticket;
 }
 
-void Fuser::add_table(Job job, std::span<const std::byte> table, std::span<const Ends> ends) {
-  const std::size_t words = table.size() / 8;
-  job.table_is_inline = inline_only_ || has_room(words + ends.size() * kJobWords);
-  if (!job.table_is_inline) job.rows_or_table = sink_->keep_table(table);
-  bool is_placed = !job.table_is_inline;
-  for (const Ends& pair : ends) {
-    if (job.table_is_inline && !has_room(kJobWords + (is_placed ? 0 : words))) {
-      flush();
-      is_placed = false;
-    }
-    if (!std::exchange(is_placed, true)) {
-      std::memcpy(&inline_words_[inline_count_], table.data(), table.size());
-      job.rows_or_table = std::exchange(inline_count_, inline_count_ + words);
-    }
-    add_job(job, pair);
+void Fuser::add_piece(const Transfer& piece, std::span<const Ends> tensors, bool in_tiles,
+                      Repeats repeats) {
+  const Index alignment = item_alignment(piece, tensors);
+  const std::optional<Tiling> tiling = in_tiles ? Tiling::of(piece.shape, alignment) : std::nullopt;
+  const Ends offsets{piece.from_offset, piece.to_offset};
+  JobParts parts = tiling ? tiling->job(offsets)
+                          : copy_job(piece.shape, offsets, run_alignment(piece.shape, alignment));
+  if (piece.indexing) {
+    select(parts, *piece.indexing, tensors);
+  } else {
+    parts.select(1, tensors);
+    if (tensors.size() == 1) parts.selection.reset();
   }
-}
+  if (!tiling && repeats == Repeats::ignored) return add_job(parts);
 
-void Fuser::add_strided(Ends ends, const Pitched& shape) {
-  const auto& [width, rows, planes] = shape.extent;
-  Job job = rows_job(Job::strided, width, rows * planes);
-  job.rows_or_table = rows;
-  job.from_row = shape.from.row, job.from_plane = shape.from.plane;
-  job.to_row = shape.to.row, job.to_plane = shape.to.plane;
-  add_job(job, ends);
-}
-
-void Fuser::add_block(Ends ends, const Block& block) {
-  const Block placed{ends.from + block.from, ends.to + block.to, block.bytes};
-  if (block.bytes > 4 * kItemBytes)
-    return add_strided({placed.from, placed.to}, {{block.bytes}, {}, {}});
-  loose_.push_back(placed);
-}
-
-// False unless the blocks are of one size, and their offsets fit in 32 bits once shifted.
-bool Fuser::add_uniform(std::span<const Block> blocks, std::span<const Ends> ends,
-                        std::uint64_t too_long) {
-  const std::uint64_t width = blocks.front().bytes;
-  if (width != blocks.back().bytes || width == 0 || width >= too_long) return false;
-  if (offsets_.size() <= blocks.size()) offsets_.resize(blocks.size() + 1);
-  std::uint64_t* const entry = offsets_.data();
-
-  // Two blocks a step, as vectors: this loop is most of the time that a long list takes.
-  using Pair = std::uint64_t __attribute__((vector_size(16)));
-  using Halves = std::uint32_t __attribute__((vector_size(16)));
-  static_assert(std::endian::native == std::endian::little);
-  Pair pair_bits{};
-  for (std::size_t i = 0; i < blocks.size(); i += 2) {
-    const Block& first = blocks[i];
-    const Block& second = blocks[std::min(i + 1, blocks.size() - 1)];
-    Pair a;
-    Pair b;
-    std::memcpy(&a, &first, sizeof(a));
-    std::memcpy(&b, &second, sizeof(b));
-    if (((first.bytes ^ width) | (second.bytes ^ width)) != 0) return false;
-    pair_bits |= a | b;
-    const Halves packed =
-        __builtin_shufflevector(std::bit_cast<Halves>(a), std::bit_cast<Halves>(b), 0, 2, 4, 6);
-    std::memcpy(entry + i, &packed, sizeof(packed));
-  }
-  const std::uint64_t offset_bits = pair_bits[0] | pair_bits[1];
-  const int shift = std::max(static_cast<int>(std::bit_width(offset_bits)) - 32, 0);
-  if (shift > std::countr_zero(offset_bits)) return false;
-  if (shift > 0) {
-    std::ranges::transform(blocks, offsets_.begin(), [&](const Block& block) {
-      return block.from >> shift | block.to >> shift << 32;
-    });
-  }
-  Job job = rows_job(Job::uniform, width, blocks.size(), ends.size());
-  job.offset_shift = static_cast<std::uint8_t>(shift);
-  add_table(job, std::as_bytes(std::span(offsets_).first(blocks.size())), ends);
-  return true;
-}
-
-void Fuser::add_ragged_table(std::size_t size_class, std::span<const Ends> ends) {
-  const std::size_t count = std::exchange(ragged_counts_[size_class], 0);
-  if (count == 0) return;
-  add_table(ragged_job(size_class, count),
-            std::as_bytes(std::span(ragged_[size_class]).first(count)), ends);
-}
-
-// Blocks of one size class are a table as they stand. Returns those after the last such table.
-std::span<const Block> Fuser::add_alike(std::span<const Block> blocks, std::span<const Ends> ends) {
-  const std::size_t size_class = size_class_of(blocks.front().bytes);
-  const std::uint64_t least = size_class == 0 ? 1 : kClassBytes[size_class - 1] + 1;
-  const std::uint64_t spread = kClassBytes[size_class] - least;
-  const auto is_alike = [=](const Block& block) { return block.bytes - least <= spread; };
-  for (const std::size_t count = kClassEntries[size_class];
-       blocks.size() >= count && std::ranges::all_of(blocks.first(count), is_alike);
-       blocks = blocks.subspan(count)) {
-    add_table(ragged_job(size_class, count), std::as_bytes(blocks.first(count)), ends);
-    flush();
-  }
-  return blocks;
-}
-
-void Fuser::add_ragged(std::span<const Block> blocks, std::span<const Ends> ends,
-                       std::uint64_t too_long) {
-  std::array<std::size_t, 3> most = kClassEntries;
-  if (inline_only_) most.fill(kInlineTableWords / 3);
-  for (std::size_t i = 0; i < ragged_.size(); ++i) ragged_[i].resize(kClassEntries[i]);
-  const auto push = [&](Block item) {
-    const std::size_t size_class = size_class_of(item.bytes);
-    const std::size_t count = ragged_counts_[size_class] + 1;
-    ragged_[size_class][count - 1] = item;
-    ragged_counts_[size_class] = count;
-    if (count == most[size_class]) [[unlikely]] {
-      add_ragged_table(size_class, ends);
-      flush();
-    }
-  };
-  if (!inline_only_ && too_long > kItemBytes) blocks = add_alike(blocks, ends);
-  for (Block block : blocks) {
-    if (block.bytes >= too_long) {
-      sink_->pass_on(block);
-      continue;
-    }
-    while (block.bytes > kItemBytes) {
-      // A long block is cut where its destination is aligned, so only its ends are ragged.
-      const std::uint64_t bytes = kItemBytes - (ends.front().to + block.to) % 128;
-      push({block.from, block.to, bytes});
-      block = {block.from + bytes, block.to + bytes, block.bytes - bytes};
-    }
-    if (block.bytes > 0) push(block);
-  }
-}
-
-void Fuser::add_list(std::span<const Block> blocks, std::span<const Ends> ends,
-                     std::uint64_t too_long) {
-  const std::size_t most = inline_only_ ? kInlineTableWords : kMaxTableBytes / 8;
-  while (!blocks.empty()) {
-    const std::span<const Block> part = blocks.first(std::min(most, blocks.size()));
-    blocks = blocks.subspan(part.size());
-    if (!add_uniform(part, ends, too_long)) {
-      add_ragged(part, ends, too_long);
-    } else if (!blocks.empty()) {
-      flush();
-    }
-  }
-  for (std::size_t size_class = 0; size_class < ragged_.size(); ++size_class) {
-    add_ragged_table(size_class, ends);
-  }
-}
-
-void Fuser::finish() {
-  const Ends absolute;
-  add_list(loose_, {&absolute, 1}, ~std::uint64_t{0});
+  // The other kernels take one job each.
   flush();
+  if (tiling) {
+    launch_.element_bytes = tiling->element_bytes;
+    launch_.is_packed = tiling->is_packed;
+  }
+  if (const Index positions = piece.items(); repeats == Repeats::claimed && positions > 1) {
+    Selection& selection = *parts.selection;
+    selection.claim_bits = static_cast<std::uint8_t>(std::bit_width(2 * positions - 1));
+    const Index table_bytes = sizeof(std::uint64_t) << selection.claim_bits;
+    selection.claims = sink_->zeroed(table_bytes + positions);
+    selection.lost = selection.claims + table_bytes;
+    launch_.claimed_positions = static_cast<std::uint32_t>(positions);
+  }
+  add_job(parts);
+  flush();
+}
+
+void Fuser::add_pieces(const Transfer& transfer, std::span<const Ends> tensors, bool in_tiles,
+                       Repeats repeats) {
+  const Index word = run_alignment(transfer.shape, item_alignment(transfer, tensors));
+  const Index most_bytes =
+      std::bit_floor(kMostUnits / tensors.size()) * std::min<Index>(word, sizeof(Wide));
+  detail::Cut cut = detail::slab_of(transfer, most_bytes);
+  if (const std::optional<Indexing>& indexing = transfer.indexing) {
+    const Index index_bytes = std::max(bytes_per_index_on_host(indexing->from.indices),
+                                       bytes_per_index_on_host(indexing->to.indices));
+    if (index_bytes > 0) {
+      cut.items = std::min(cut.items, most_list_bytes(tensors.size(), 2) / index_bytes);
+    }
+    if (repeats == Repeats::claimed) cut.items = std::min(cut.items, Index{1} << kPositionBits);
+  }
+  const detail::Pieces pieces(transfer, cut);
+  for (Index i = 0; i < pieces.size(); ++i) add_piece(pieces[i], tensors, in_tiles, repeats);
+}
+
+void Fuser::add_distinct(const Transfer& transfer, std::span<const Ends> tensors) {
+  add_pieces(transfer, tensors, false, Repeats::ignored);
+}
+
+void Fuser::add(const Transfer& transfer, std::span<const Ends> tensors, bool in_tiles) {
+  const std::optional<Indexing>& indexing = transfer.indexing;
+  if (!indexing || !indexing->to.indices.exists()) {
+    return add_pieces(transfer, tensors, in_tiles, Repeats::ignored);
+  }
+  const bool can_claim = indexing->to.items <= kMostClaimedItems;
+  if (indexing->has_gpu_list() && !can_claim) {
+    detail::fail(ErrorCode::too_large, "indices on a GPU select among fewer than 2^44 items");
+  }
+  const bool suits_host = indexing->count <= setting_.most_positions_on_host;
+  if (indexing->has_gpu_list() || (can_claim && !suits_host)) {
+    return add_pieces(transfer, tensors, in_tiles, Repeats::claimed);
+  }
+  // Repeats are rare, so the CPU looks for them while the GPU copies. If there are any, the winners
+  // are copied once more, over whatever mixture they made.
+  add_pieces(transfer, tensors, in_tiles, Repeats::ignored);
+  flush();
+  if (!resolver_.has_repeats(*indexing)) return;
+  resolver_.clear();
+  Transfer winners = transfer;
+  winners.indexing = resolver_.winners(*indexing);
+  add_pieces(winners, tensors, in_tiles, Repeats::ignored);
+}
+
+// A fill is a copy of words from a pattern, which is repeated to a whole number of them.
+void Fuser::add_fill(const Fill& fill, Address base) {
+  Strided shape(fill.shape.width());
+  for (const Axis& axis : fill.shape.axes()) shape.repeat({axis.count, 0, axis.to});
+  const Transfer whole = facing({{}, {}, 0, base + fill.offset, shape}, detail::Side::destination);
+  Index word = run_alignment(whole.shape, lowest_bit(whole.to_offset | sizeof(Wide)));
+  while (std::lcm(fill.pattern.size(), word) > Fill::kMaxPattern) word /= 2;
+  const Index period = std::lcm(fill.pattern.size(), word);
+  std::array<std::byte, Fill::kMaxPattern> pattern;
+  for (Index i = 0; i < period; ++i) pattern[i] = fill.pattern[i % fill.pattern.size()];
+
+  const detail::Pieces pieces(whole, detail::slab_of(whole, kMostUnits / period * period));
+  for (Index i = 0; i < pieces.size(); ++i) {
+    const Transfer piece = pieces[i];
+    JobParts parts(Job::Kind::words, {0, piece.to_offset}, period / word);
+    parts.job.shift = static_cast<std::uint8_t>(std::countr_zero(word));
+    parts.add_axis({piece.shape.width() / period, 0, static_cast<Stride>(period)});
+    for (const Axis& axis : piece.shape.axes()) parts.add_axis(axis);
+    parts.pattern = std::span(pattern).first(period);
+    add_job(parts);
+  }
 }
 
 }  // namespace copyplan::cuda

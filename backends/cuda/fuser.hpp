@@ -1,64 +1,67 @@
 #pragma once
 
-#include <array>
 #include <span>
-#include <vector>
 
-#include "cuda/kernel.hpp"
+#include "cuda/job_writer.hpp"
+#include "index_lists.hpp"
 
 namespace copyplan::cuda {
 
-/// Packs copies into launches of the fused kernel. It makes no call to CUDA.
+/// Packs strided and indexed transfers into launches. It makes no call to CUDA.
 class Fuser {
  public:
-  static constexpr std::size_t kMaxTableBytes = 128 << 10;
-
-  /// Two storages, as a kernel addresses them.
-  struct Ends {
-    Address from = 0;
-    Address to = 0;
-  };
+  static constexpr std::size_t kMaxTableBytes = 256 << 10;
+  /// That one job takes, with room to spare for its lists.
+  static constexpr std::size_t kMostTensors = 128;
 
   class Sink {
    public:
     virtual ~Sink() = default;
-    /// Keeps a table where the launches that follow can read it.
-    virtual Address keep_table(std::span<const std::byte> table) = 0;
+    /// Keeps a table where the launches that follow can read it, in so many turns.
+    virtual Address keep_table(std::span<const std::byte> table, std::uint32_t turns) = 0;
+    /// Memory on the GPU, which the next launch finds zeroed.
+    virtual Address zeroed(std::uint64_t bytes) = 0;
     virtual void launch(const Launch& launch) = 0;
-    /// Takes a block that is too long for the kernel, for all the ends that its list came with.
-    virtual void pass_on(const Block& block) = 0;
   };
 
-  /// With `inline_only`, every table goes in a launch's parameters, as a graph capture needs.
-  void begin(Sink& sink, bool inline_only);
-  void add_strided(Ends ends, const Pitched& shape);
-  void add_block(Ends ends, const Block& block);
-  /// One list between each of several ends. Blocks of `too_long` bytes or more are passed on.
-  void add_list(std::span<const Block> blocks, std::span<const Ends> ends, std::uint64_t too_long);
-  void finish();
+  struct Setting {
+    bool inline_only = false;  ///< Every table travels in a launch, as a graph capture needs.
+    /// The longest list on the host whose repeats the CPU finds, and not the claim kernel.
+    Index most_positions_on_host = 0;
+    Address fault = 0;  ///< As in `Selection`.
+    std::uint64_t ticket = 0;
+  };
 
- private:
-  bool add_uniform(std::span<const Block> blocks, std::span<const Ends> ends,
-                   std::uint64_t too_long);
-  void add_ragged(std::span<const Block> blocks, std::span<const Ends> ends,
-                  std::uint64_t too_long);
-  std::span<const Block> add_alike(std::span<const Block> blocks, std::span<const Ends> ends);
-  void add_ragged_table(std::size_t size_class, std::span<const Ends> ends);
-  void add_table(Job job, std::span<const std::byte> table, std::span<const Ends> ends);
-  void add_job(Job job, Ends ends);
-  [[nodiscard]] bool has_room(std::size_t words) const;
+  void begin(Sink& sink, const Setting& setting);
+  /// One transfer between each of several pairs of addresses, to which its offsets are added. Its
+  /// storages are ignored. With `in_tiles` it faces its destination; else its first axis varies
+  /// fastest.
+  void add(const Transfer& transfer, std::span<const Ends> tensors, bool in_tiles);
+  /// The same for the copy kernel, where no destination repeats.
+  void add_distinct(const Transfer& transfer, std::span<const Ends> tensors);
+  /// `base` is the address of the fill's storage.
+  void add_fill(const Fill& fill, Address base);
+  /// Any job. If its lists do not fit in the launch they are kept elsewhere, and it is launched.
+  void add_job(JobParts& parts);
+  /// Launches what has been added. What is added afterwards runs after it.
   void flush();
 
+  /// The longest list that a job may have.
+  [[nodiscard]] std::size_t most_list_bytes(std::size_t tensors, std::size_t lists) const;
+
+ private:
+  enum class Repeats : std::uint8_t { ignored, claimed };
+
+  void add_pieces(const Transfer& transfer, std::span<const Ends> tensors, bool in_tiles,
+                  Repeats repeats);
+  void add_piece(const Transfer& piece, std::span<const Ends> tensors, bool in_tiles,
+                 Repeats repeats);
+  void select(JobParts& parts, const Indexing& indexing, std::span<const Ends> tensors) const;
+
   Sink* sink_ = nullptr;
-  bool inline_only_ = false;
+  Setting setting_;
   Launch launch_{};
-  std::size_t job_count_ = 0;
-  std::array<std::uint64_t, kLaunchWords> inline_words_{};
-  std::size_t inline_count_ = 0;
-  std::vector<std::uint64_t> offsets_;
-  std::array<std::vector<Block>, 3> ragged_;  // By size class.
-  std::array<std::size_t, 3> ragged_counts_{};
-  std::vector<Block> loose_;  // Single blocks, by address.
+  detail::IndexResolver resolver_;
 };
 
 }  // namespace copyplan::cuda

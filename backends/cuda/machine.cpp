@@ -5,7 +5,7 @@
 #include <numeric>
 #include <utility>
 
-#include "cuda/launch.hpp"
+#include "cuda/kernels/launch.hpp"
 #include "host/system.hpp"
 
 namespace copyplan::cuda {
@@ -153,7 +153,7 @@ unsigned Machine::block_limit(int device) {
     check(load_kernels(), "load copyplan's kernels on device ", device);
     const int resident = attribute(cudaDevAttrMultiProcessorCount, device) *
                          attribute(cudaDevAttrMaxThreadsPerMultiProcessor, device);
-    limit = std::max(1U, static_cast<unsigned>(options_.gpu_share * resident / kThreads));
+    limit = std::max(1U, static_cast<unsigned>(options_.gpu_share * resident / kFewThreads));
   }
   return limit;
 }

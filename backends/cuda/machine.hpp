@@ -6,8 +6,9 @@
 
 #include "copyplan/backends/cuda.hpp"
 #include "cuda/calls.hpp"
-#include "cuda/kernel.hpp"
+#include "cuda/kernels/memory.hpp"
 #include "cuda/retired.hpp"
+#include "cuda/scratch.hpp"
 
 namespace copyplan::cuda {
 
@@ -36,6 +37,7 @@ class Machine {
   bool reaches(int device, int other);
   /// The most blocks that a kernel of ours may have on a device. Readies it at the first need.
   unsigned block_limit(int device);
+  ScratchPool& scratch_on(int device) { return devices_[static_cast<std::size_t>(device)].scratch; }
   [[nodiscard]] Topology topology() const;
   /// Waits for the devices that have been used, but for one, and disturbs no graph capture.
   void drain(std::optional<int> except = {});
@@ -66,6 +68,7 @@ class Machine {
     std::atomic<unsigned> block_limit = 0;
     std::atomic<bool> is_used = false;
     std::deque<std::atomic<Access>> peers;
+    ScratchPool scratch;
   };
 
   [[nodiscard]] bool could_reach(int device, int other) const;

@@ -4,30 +4,15 @@
 
 namespace copyplan::cuda {
 
-PooledMemory::~PooledMemory() {
-  for (const auto& entry : pools_) {
-    if (entry.second == nullptr) continue;
-    release_quietly([&] {
-      const Visit visit(machine_.context_on(entry.first));
-      worked(cudaMemPoolDestroy(entry.second));
-    });
-  }
-}
-
 cudaMemPool_t PooledMemory::pool_of(int device) {
   const std::lock_guard lock(mutex_);
-  if (const auto found = pools_.find(device); found != pools_.end()) return found->second;
+  if (const auto found = pools_.find(device); found != pools_.end()) return found->second.get();
   // Peer access does not reach pooled memory, and fast copies between GPUs matter more.
   const bool has_peers = std::ranges::any_of(machine_.options().devices, [&](int other) {
     int can = 0;
     return other != device && worked(cudaDeviceCanAccessPeer(&can, other, device)) && can != 0;
   });
-  cudaMemPoolProps properties{};
-  properties.allocType = cudaMemAllocationTypePinned;
-  properties.location = {cudaMemLocationTypeDevice, device};
-  cudaMemPool_t& pool = pools_[device];
-  if (has_peers || !worked(cudaMemPoolCreate(&pool, &properties))) pool = nullptr;
-  return pool;
+  return pools_.emplace(device, has_peers ? nullptr : new_pool(device)).first->second.get();
 }
 
 void* PooledMemory::allocate(int device, std::uint64_t bytes) {

@@ -13,9 +13,6 @@ namespace copyplan::cuda {
 class PooledMemory {
  public:
   explicit PooledMemory(Machine& machine) : machine_(machine) {}
-  PooledMemory(const PooledMemory&) = delete;
-  PooledMemory& operator=(const PooledMemory&) = delete;
-  ~PooledMemory();
 
   /// Within a visit to the device. Null if plain allocations must serve there.
   void* allocate(int device, std::uint64_t bytes);
@@ -28,7 +25,7 @@ class PooledMemory {
 
   Machine& machine_;
   std::mutex mutex_;
-  std::map<int, cudaMemPool_t> pools_;  // By device; null where there is none.
+  std::map<int, PoolHandle> pools_;  // By device; null where there is none.
   std::set<const void*> allocations_;
 };
 

@@ -54,6 +54,10 @@ class StorageWatch {
       if (i == 0 || transfer.from != transfers[i - 1].from)
         watched->storages.push_back(transfer.from);
       if (i == 0 || transfer.to != transfers[i - 1].to) watched->storages.emplace_back(transfer.to);
+      if (!transfer.indexing) continue;
+      for (const Indices& list : {transfer.indexing->from.indices, transfer.indexing->to.indices}) {
+        if (list.is_on_gpu()) watched->storages.emplace_back(list.memory, list.data, list.bytes());
+      }
     }
     const std::lock_guard lock(mutex_);
     if (all_.size() == all_.capacity()) {

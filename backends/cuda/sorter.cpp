@@ -3,9 +3,29 @@
 #include <algorithm>
 #include <bit>
 
-#include "bounds.hpp"
+#include "pieces.hpp"
 
 namespace copyplan::cuda {
+
+Group group_of(const Transfer& transfer, Route route) {
+  const Strided shape = transfer.shape.reduced();
+  Group group{
+      .route = route, .width = shape.width(), .runs = shape.runs(), .items = transfer.items()};
+  group.is_permuted = detail::is_permuted(shape);
+  group.is_indexed = transfer.indexing.has_value();
+  group.has_gpu_list = transfer.indexing && transfer.indexing->has_gpu_list();
+  group.host_width = shape.width();
+  if (is_over_link(route) && shape.dims() > 1) {
+    const bool is_upload = route == Route::upload;
+    const Transfer turned =
+        facing(transfer, is_upload ? detail::Side::source : detail::Side::destination);
+    for (const Axis& axis : turned.shape.axes()) {
+      if (magnitude(is_upload ? axis.from : axis.to) != group.host_width) break;
+      group.host_width *= axis.count;
+    }
+  }
+  return group;
+}
 
 EngineCopy engine_copy(const Machine& machine, const Transfer& transfer, std::uint64_t from,
                        std::uint64_t to, const Pitched& shape) {
@@ -62,6 +82,10 @@ Address Sorter::locate(const Source& storage, int device, Group& group) {
   return address + (first ? first->to_mapped.value_or(0) : 0);
 }
 
+bool Sorter::can_read(const Indices& indices, int device) const {
+  return !indices.is_on_gpu() || machine_.device_of(indices.memory) == device;
+}
+
 // For a few small blocks: no engine takes one that lies across the edge of a registration.
 bool Sorter::is_all_pageable(const Transfer& transfer) {
   bool all = true;
@@ -87,33 +111,37 @@ int Sorter::kernel_device(const Transfer& transfer, Route route) {
 }
 
 void Sorter::add(const Transfer& transfer) {
-  Pitched shape{
-      {transfer.is_list() ? transfer.blocks.front().bytes : transfer.shape.width()}, {}, {}};
-  if (!transfer.is_list()) {
-    if (transfer.shape.empty()) return;
-    shape = *transfer.shape.reduced().pitched();
-  }
+  if (!transfer.is_list() && (transfer.shape.empty() || transfer.items() == 0)) return;
   const Route route = route_of(machine_, transfer);
   const int device = kernel_device(transfer, route);
   // A long list is judged as short blocks; its long ones go to the engines as they are met.
-  Group group{route, transfer.is_list() ? Extent{} : shape.extent, company_};
+  Group group = transfer.is_list() ? Group{route} : group_of(transfer, route);
   if (transfer.is_list() && company_ <= kFewCopies) {
-    group.extent.width = std::ranges::max(transfer.blocks, {}, &Block::bytes).bytes;
+    group.width = std::ranges::max(transfer.blocks, {}, &Block::bytes).bytes;
   }
+  group.company = company_;
   group.is_streamed = is_streamed_;
   group.kernel_allowed = machine_.may_launch() && (!capturing_ || device == device_);
   if (route == Route::peer) {
     group.kernel_allowed &= machine_.reaches(device, machine_.device_of(transfer.from.memory)) &&
                             machine_.reaches(device, machine_.device_of(transfer.to.memory));
   }
-  const Fuser::Ends ends{locate(transfer.from, device, group), locate(transfer.to, device, group)};
+  const Ends ends{locate(transfer.from, device, group), locate(transfer.to, device, group)};
+  if (group.has_gpu_list) {
+    group.kernel_allowed &= can_read(transfer.indexing->from.indices, device) &&
+                            can_read(transfer.indexing->to.indices, device);
+    if (group.pageable || !group.kernel_allowed) return unreadable.push_back(&transfer);
+  }
+  group.detour_allowed = !group.straddles;
   const Mechanism mechanism = choose(group);
+  any_gpu_list |= group.has_gpu_list;
+  any_detour |= mechanism == Mechanism::detour;
   if (mechanism == Mechanism::ring || (group.pageable && !is_all_pageable(transfer))) {
     return staged.push_back(&transfer);
   }
   any_pageable |= group.pageable;
   const Lane lane{capturing_ ? device_ : device, route == Route::download};
-  direct.push_back({&transfer, shape, route, lane, mechanism, group.straddles, ends});
+  direct.push_back({&transfer, route, lane, mechanism, group.straddles, is_streamed_, ends});
 }
 
 // Downloads keep a lane of their own only if they and the uploads are worth a fork and a join.
@@ -122,8 +150,8 @@ void Sorter::split_directions() {
   std::uint64_t up = 0;
   std::uint64_t down = 0;
   for (const Item& item : direct) {
-    const std::uint64_t about =
-        item.shape.extent.bytes() * std::max<std::size_t>(item.transfer->blocks.size(), 1);
+    const std::span<const Block> list = item.transfer->blocks;
+    const std::uint64_t about = list.empty() ? item.transfer->bytes() : list[0].bytes * list.size();
     if (item.route == Route::upload) up += about;
     if (item.route == Route::download) down += about;
   }
@@ -141,6 +169,9 @@ void Sorter::sort(std::span<const Transfer> transfers, int device, bool capturin
   known_.clear();
   pageable_seen_ = 0;
   any_pageable = false;
+  any_gpu_list = false;
+  any_detour = false;
+  unreadable.clear();
   company_ = 0;
   for (const Transfer& transfer : transfers)
     company_ += std::max<std::size_t>(transfer.blocks.size(), 1);

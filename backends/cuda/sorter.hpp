@@ -3,7 +3,7 @@
 #include <vector>
 
 #include "cuda/engines.hpp"
-#include "cuda/fuser.hpp"
+#include "cuda/kernels/job.hpp"
 #include "cuda/machine.hpp"
 #include "cuda/mechanism.hpp"
 
@@ -17,6 +17,9 @@ inline Route route_of(const Machine& machine, const Transfer& transfer) {
   }
   return to.is_gpu ? Route::upload : from.is_gpu ? Route::download : Route::host;
 }
+
+/// What the shape of a transfer that is not a list means for its mechanism.
+Group group_of(const Transfer& transfer, Route route);
 
 /// The copy of a transfer's shape that begins at two offsets.
 EngineCopy engine_copy(const Machine& machine, const Transfer& transfer, std::uint64_t from,
@@ -35,12 +38,12 @@ class Sorter {
  public:
   struct Item {
     const Transfer* transfer;
-    Pitched shape;  ///< In its fewest dimensions; for a list, that of one block.
     Route route;
     Lane lane;
     Mechanism mechanism;
     bool straddles;
-    Fuser::Ends ends;
+    bool is_streamed;
+    Ends ends;
   };
 
   explicit Sorter(Machine& machine) : machine_(machine) {}
@@ -53,6 +56,10 @@ class Sorter {
   std::vector<Item> direct;  ///< By lane; those that share a list are together.
   std::vector<const Transfer*> staged;
   bool any_pageable = false;  ///< Whether the CPU takes part, in the ring or in the driver.
+  bool any_gpu_list = false;
+  bool any_detour = false;
+  /// Transfers whose indices are on a GPU, but which no kernel that reaches them can take.
+  std::vector<const Transfer*> unreadable;
 
  private:
   struct Known {
@@ -63,6 +70,7 @@ class Sorter {
   void add(const Transfer& transfer);
   [[nodiscard]] static bool is_all_pageable(const Transfer& transfer);
   int kernel_device(const Transfer& transfer, Route route);
+  [[nodiscard]] bool can_read(const Indices& indices, int device) const;
   Address locate(const Source& storage, int device, Group& group);
   std::optional<Machine::Pinned> pinned_around(Address address, int device);
   void split_directions();

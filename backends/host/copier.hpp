@@ -34,7 +34,7 @@ class HostCopier {
   class Crew;
   Crew& crew();
 
-  unsigned helper_count_;
+  unsigned threads_;
   unsigned forks_;  // As counted when the crew was made.
   std::unique_ptr<Crew> crew_;
 };

@@ -45,6 +45,9 @@ class Pipeline {
     Index bytes;
   };
 
+  static bool is_at_line(const std::byte* address) {
+    return std::bit_cast<std::uintptr_t>(address) % kCacheLine == 0;
+  }
   [[nodiscard]] bool is_streamed(const Run& run) const {
     return streams_ && run.bytes >= 2 * kCacheLine;
   }
@@ -53,6 +56,10 @@ class Pipeline {
     if (run.bytes <= kShortRun) {
       prefetch_lines(run.from, run.bytes);
       if (!is_streamed(run)) prefetch_lines(run.to, run.bytes);
+    }
+    if (is_streamed(run)) {  // Only whole lines are streamed.
+      if (!is_at_line(run.to)) __builtin_prefetch(run.to);
+      if (!is_at_line(run.to + run.bytes)) __builtin_prefetch(run.to + run.bytes);
     }
     Run& oldest = runs_[given_ % kDepth];
     if (given_ >= kDepth) copy(oldest, runs_[(given_ + 1) % kDepth].from);

@@ -19,7 +19,11 @@ endfunction()
 
 copyplan_fuzz_target(cell_map)
 copyplan_fuzz_target(planner)
-copyplan_fuzz_target(transfers ../../backends/cuda/fuser.cpp)
+copyplan_fuzz_target(transfers
+  ../../backends/cuda/block_tables.cpp
+  ../../backends/cuda/fuser.cpp
+  ../../backends/cuda/job_writer.cpp
+  ../../backends/cuda/tiling.cpp)
 copyplan_fuzz_target(runtime LINK copyplan::runtime)
 if(TARGET copyplan::dryrun)
   copyplan_fuzz_target(scenario LINK copyplan::dryrun)

@@ -1,50 +1,126 @@
-// Merging, the overlap check, the choice of a mechanism and the fused kernel's indexing.
+// Merging, the overlap check, the choice of a mechanism, the kernels' indexing and the CPU's
+// copier.
 
 #include <list>
 
 #include "copyplan/backends/batch.hpp"
-#include "copyplan/planner/error.hpp"
-#include "cuda/fuser.hpp"
+#include "copyplan/backends/host.hpp"
+#include "cuda/block_tables.hpp"
 #include "cuda/mechanism.hpp"
+#include "kit/kernels_on_host.hpp"
 #include "kit/mixture.hpp"
+#include "kit/views.hpp"
+#include "pieces.hpp"
 #include "target.hpp"
+
+void* copyplan::cuda::word_on_host(Address address, std::size_t bytes) {
+  fuzz::require((address & (bytes - 1)) == 0, "a kernel used a misaligned address");
+  return std::bit_cast<void*>(address);
+}
 
 namespace copyplan::fuzz {
 namespace {
 
 // Runs launches on the CPU.
 struct Processor final : cuda::Fuser::Sink {
-  cuda::Address keep_table(std::span<const std::byte> table) override {
+  cuda::Address keep_table(std::span<const std::byte> table, std::uint32_t /*turns*/) override {
+    require(!inline_only, "a table was not inline");
     require(table.size() <= cuda::Fuser::kMaxTableBytes, "a table passes its page");
     return std::bit_cast<cuda::Address>(tables.emplace_back(table.begin(), table.end()).data());
   }
+  cuda::Address zeroed(std::uint64_t bytes) override {
+    return std::bit_cast<cuda::Address>(tables.emplace_back(bytes).data());
+  }
   void launch(const cuda::Launch& launch) override {
-    unsigned job = 0;
-    for (std::uint64_t item = 0; item < launch.parameters.tiles * cuda::kThreads; ++item) {
-      const cuda::Run run =
-          find_run(launch.parameters, job, item / cuda::kThreads, item % cuda::kThreads);
-      const unsigned lanes = 1U << launch.parameters.jobs[job].lane_shift;
-      for (unsigned lane = 0; run.bytes > 0 && lane < lanes; ++lane) move_run(run, lane, lanes);
+    testing::run_claim_kernel(launch);
+    if (launch.parameters.job().kind == cuda::Job::Kind::tiles) {
+      testing::run_permute_kernel(launch);
+    } else {
+      testing::run_copy_kernel(launch, 3);
     }
   }
-  void pass_on(const Block& block) override {
-    std::memcpy(current->target(block.to), current->source(block.from), block.bytes);
-  }
 
+  bool inline_only = false;
   std::list<std::vector<std::byte>> tables;
-  const Transfer* current = nullptr;
 };
 
+void run_on_kernels(testing::Random& random, std::span<const Transfer> transfers) {
+  Processor processor;
+  processor.inline_only = random.percent(30);
+  cuda::Fuser fuser;
+  cuda::BlockTables tables(fuser);
+  fuser.begin(processor, {processor.inline_only, random.pick<Index>({0, 1000})});
+  for (const Transfer& transfer : transfers) {
+    const cuda::Ends ends{std::bit_cast<cuda::Address>(transfer.from.data),
+                          std::bit_cast<cuda::Address>(transfer.to.data)};
+    if (!transfer.is_list()) {
+      const bool in_tiles =
+          transfer.shape.width() < 64 && transfer.items() < 9 && random.percent(70);
+      fuser.add(facing(transfer, detail::Side::destination), {&ends, 1}, in_tiles);
+      continue;
+    }
+    tables.add(transfer.blocks, {&ends, 1}, 60'000);
+    for (const Block& block : tables.passed_over) {
+      std::memcpy(transfer.target(block.to), transfer.source(block.from), block.bytes);
+    }
+  }
+  fuser.flush();
+}
+
+// Runs the transfers by the kernels or by the CPU's copier, and compares that with plain copies.
+void check_bytes(testing::Random& random, std::span<const Transfer> given,
+                 std::span<const Transfer> merged, std::vector<std::byte>& bytes) {
+  std::vector<std::byte> expected = bytes;
+  for (const Transfer& transfer : given) {
+    transfer.for_each_block([&](const Block& block) {
+      std::copy_n(transfer.source(block.from), block.bytes,
+                  expected.begin() + (transfer.target(block.to) - bytes.data()));
+    });
+  }
+  if (random.percent(30)) {
+    HostBackend({.threads = random.pick({1U, 2U})}).copy(given);
+  } else {
+    run_on_kernels(random, merged);
+  }
+  require(bytes == expected, "the bytes are wrong");
+}
+
+// A view, or items of that shape which lists select.
+void check_tensor(testing::Random& random, const Storage& from, const Storage& to,
+                  std::vector<std::byte>& bytes) {
+  const Index items = random.pick<Index>({1, 1, 4, 50});
+  const Index room = from.bytes / items;
+  Transfer transfer = testing::Views(random, room).between(from, to);
+  const Index count = random.between(1, 2 * items);
+  const std::array lists{testing::RandomIndices(random, count, items),
+                         testing::RandomIndices(random, count, items)};
+  const auto table_of = [&](const testing::RandomIndices& list) {
+    const bool is_listed = count > items || &list == lists.data() || random.percent(50);
+    const Indices indices = is_listed ? list.on(host(), list.words.data()) : Indices();
+    return Table{items, static_cast<Stride>(room), indices, list.wraps};
+  };
+  const Index first = random.below(2);
+  if (items > 1)
+    transfer.indexing.emplace(table_of(lists.at(first)), table_of(lists.at(1 - first)));
+  Batch batch;
+  Transfer merged = batch.merge({&transfer, 1}).front();
+  if (merged.indexing && random.percent(50)) merged.indexing->to.indices.memory = gpu(0);
+  check_bytes(random, {&transfer, 1}, {&merged, 1}, bytes);
+}
+
 void check_choice(testing::Random& random) {
-  const cuda::Group group{static_cast<cuda::Route>(random.below(5)),
-                          {Index{1} << random.below(40), random.between(1, 2)},
-                          random.between(1, 9),
-                          random.percent(30),
-                          random.percent(30),
-                          random.percent(70)};
+  const cuda::Group group{.route = static_cast<cuda::Route>(random.below(5)),
+                          .width = Index{1} << random.below(40),
+                          .company = random.between(1, 9),
+                          .runs = Index{1} << random.below(20),
+                          .host_width = Index{1} << random.below(20),
+                          .is_permuted = random.percent(50),
+                          .pageable = random.percent(30),
+                          .straddles = random.percent(30),
+                          .kernel_allowed = random.percent(70)};
   const cuda::Mechanism chosen = choose(group);
-  require(chosen != cuda::Mechanism::kernel || (group.kernel_allowed && !group.pageable),
-          "a kernel cannot do that");
+  const bool launches = chosen != cuda::Mechanism::engine && chosen != cuda::Mechanism::ring;
+  require(!launches || (group.kernel_allowed && !group.pageable), "a kernel cannot do that");
   require(chosen != cuda::Mechanism::engine ||
               (group.route != cuda::Route::host && (group.pageable || !group.straddles)),
           "an engine cannot do that");
@@ -76,9 +152,9 @@ void run(std::span<const std::uint8_t> input) {
   const std::uint64_t half = random.pick<std::uint64_t>({4096, 4096, 160'000});
   std::vector<std::byte> bytes(2 * half);
   random.fill(bytes);
-  const Storage from{gpu(0), bytes.data(), half};
-  const Storage to{gpu(0), &bytes[half], half};
-  const bool inline_only = random.percent(30);
+  const Storage from{host(), bytes.data(), half};
+  const Storage to{host(), &bytes[half], half};
+  if (random.percent(50)) return check_tensor(random, from, to, bytes);
   const bool may_clash = random.percent(40);
   const Transfer stray(random.pick({from, to}), random.pick({from, to}), random.below(3000),
                        random.below(3000),
@@ -98,31 +174,7 @@ void run(std::span<const std::uint8_t> input) {
     return require(must_refuse && error.code == ErrorCode::overlap, error.what());
   }
   require(!must_refuse, "an overlap was missed");
-
-  std::vector<std::byte> expected = bytes;
-  for (const Transfer& transfer : mixture.transfers) {
-    transfer.for_each_block([&](const Block& block) {
-      std::copy_n(transfer.source(block.from), block.bytes,
-                  expected.begin() + (transfer.target(block.to) - bytes.data()));
-    });
-  }
-  Processor processor;
-  cuda::Fuser fuser;
-  fuser.begin(processor, inline_only);
-  for (const Transfer& transfer : merged) {
-    processor.current = &transfer;
-    const cuda::Fuser::Ends ends{
-        std::bit_cast<cuda::Address>(transfer.source(transfer.from_offset)),
-        std::bit_cast<cuda::Address>(transfer.target(transfer.to_offset))};
-    if (transfer.is_list()) {
-      fuser.add_list(transfer.blocks, {&ends, 1}, 60'000);
-    } else {
-      transfer.shape.dims() == 1 ? fuser.add_block(ends, {0, 0, transfer.shape.width()})
-                                 : fuser.add_strided(ends, *transfer.shape.pitched());
-    }
-  }
-  fuser.finish();
-  require(bytes == expected, "the bytes are wrong");
+  check_bytes(random, mixture.transfers, merged, bytes);
 }
 
 }  // namespace copyplan::fuzz

@@ -1,6 +1,7 @@
-// The simulated runtime's copy engines and kernels.
+// The simulated runtime's copy engines.
 
-#include "cuda/launch.hpp"
+#include <cstring>
+
 #include "cuda/simulated_state.hpp"
 
 namespace copyplan::simulated {
@@ -65,78 +66,8 @@ cudaError_t check_peer_call(State& s, const void* to, int to_device, const void*
   return stream == nullptr || s.stream(stream).capture ? cudaErrorInvalidValue : cudaSuccess;
 }
 
-// The host address of what a kernel on a device addresses, all of which it must be able to reach.
-cuda::Address reached(State& s, cuda::Address address, std::uint64_t bytes, int device) {
-  const cuda::Address first = address % kTranslation;
-  for (cuda::Address at = first; at < first + bytes;) {
-    const Allocation* const found = s.find(at);
-    if (found == nullptr || s.mapped(*found, at, device) != address + (at - first)) {
-      s.misuses.emplace_back("a kernel used an address that its device cannot reach");
-      throw std::runtime_error(s.misuses.back());
-    }
-    at = found->addresses.end;
-  }
-  return first;
-}
-
-cudaError_t queue_kernel(const char* name, unsigned blocks, cudaStream_t stream,
-                         const std::function<void(State&, int)>& body) {
-  return call(name, true, [&](State& s) {
-    if (!s.has_kernels) return cudaErrorInvalidDeviceFunction;
-    if (s.stream(stream).context != thread().context || blocks == 0)
-      return cudaErrorInvalidResourceHandle;
-    const int device = current_device();
-    s.launches.streams.insert(stream);
-    s.launches.most_blocks = std::max(s.launches.most_blocks, blocks);
-    s.push(stream, [&s, body, device] { body(s, device); });
-    return cudaSuccess;
-  });
-}
-
 }  // namespace
 }  // namespace copyplan::simulated
-
-namespace copyplan::cuda {
-
-bool has_kernels() { return simulated::state().has_kernels; }
-
-cudaError_t load_kernels() {
-  return simulated::call("load_kernels", true, [](simulated::State&) { return cudaSuccess; });
-}
-
-cudaError_t launch_copy(const Launch& given, unsigned blocks, cudaStream_t stream) {
-  const auto launch = std::make_shared<Parameters<kLaunchWords>>();
-  std::memcpy(launch.get(), &given.parameters, 8 * (1 + given.used_words));
-  return simulated::queue_kernel(
-      "launch_copy", blocks, stream, [=](simulated::State& s, int device) {
-        for (unsigned block = blocks; block-- > 0;) {
-          unsigned job = 0;
-          for (std::uint64_t tile = block; tile < launch->tiles; tile += blocks) {
-            for (unsigned slot = 0; slot < kThreads; ++slot) {
-              Run run = find_run(*launch, job, tile, slot);
-              if (run.bytes == 0) break;
-              run.from = simulated::reached(s, run.from, run.bytes, device);
-              run.to = simulated::reached(s, run.to, run.bytes, device);
-              const unsigned lanes = 1U << launch->jobs[job].lane_shift;
-              for (unsigned lane = 0; lane < lanes; ++lane) move_run(run, lane, lanes);
-            }
-          }
-        }
-      });
-}
-
-cudaError_t launch_fill(const FillJob& job, unsigned blocks, cudaStream_t stream) {
-  return simulated::queue_kernel("launch_fill", blocks, stream,
-                                 [=](simulated::State& s, int device) {
-                                   FillJob placed = job;
-                                   placed.to = simulated::reached(s, job.to, 1, device);
-                                   const std::uint64_t threads = std::uint64_t{blocks} * kThreads;
-                                   for (std::uint64_t thread = 0; thread < threads; ++thread)
-                                     fill_share(placed, thread, threads);
-                                 });
-}
-
-}  // namespace copyplan::cuda
 
 using namespace copyplan::simulated;
 

@@ -34,22 +34,25 @@ TEST_CASE("the mechanism follows the size, the company and the memory") {
     return static_cast<int>(cuda::choose(group));
   };
   const auto is = [](cuda::Mechanism mechanism) { return static_cast<int>(mechanism); };
-  CHECK(choice({upload, {64}, 1}) == is(engine));
-  CHECK(choice({upload, {64}, 3}) == is(engine));
-  CHECK(choice({.route = upload, .extent = {kMiB}, .is_streamed = true}) == is(kernel));
-  CHECK(choice({.route = download, .extent = {kMiB}, .is_streamed = true}) == is(engine));
-  CHECK(choice({device, {64}, 3}) == is(kernel));
-  CHECK(choice({upload, {64}, 100}) == is(kernel));
-  CHECK(choice({download, {64 * kMiB}, 100}) == is(engine));
-  CHECK(choice({device, {8, 1000}, 1}) == is(kernel));
-  CHECK(choice({.route = peer, .extent = {64}, .company = 9, .kernel_allowed = false}) ==
-        is(engine));
-  CHECK(choice({.route = upload, .extent = {64}, .pageable = true}) == is(engine));
-  CHECK(choice({.route = upload, .extent = {64}, .company = 9, .pageable = true}) == is(ring));
-  CHECK(choice({.route = upload, .extent = {64 * kMiB}, .pageable = true}) == is(ring));
-  CHECK(choice({.route = upload, .extent = {64 * kMiB}, .straddles = true}) == is(kernel));
+  CHECK(choice({upload, 64, 1}) == is(engine));
+  CHECK(choice({upload, 64, 3}) == is(engine));
+  CHECK(choice({.route = upload, .width = kMiB, .is_streamed = true}) == is(kernel));
+  CHECK(choice({.route = download, .width = kMiB, .is_streamed = true}) == is(engine));
+  CHECK(choice({device, 64, 3}) == is(kernel));
+  CHECK(choice({upload, 64, 100}) == is(kernel));
+  CHECK(choice({download, 64 * kMiB, 100}) == is(engine));
+  CHECK(choice({.width = 8, .runs = kMiB}) == is(kernel));
+  CHECK(choice({.width = 8, .runs = kMiB, .is_permuted = true}) == is(tiles));
+  CHECK(choice({.width = 8, .runs = 100, .is_permuted = true}) == is(kernel));
+  CHECK(choice({.route = upload, .width = 8, .runs = kMiB, .host_width = kMiB}) == is(detour));
+  CHECK(choice({.route = upload, .width = 8, .runs = kMiB, .host_width = 8}) == is(kernel));
+  CHECK(choice({.route = peer, .width = 64, .company = 9, .kernel_allowed = false}) == is(engine));
+  CHECK(choice({.route = upload, .width = 64, .pageable = true}) == is(engine));
+  CHECK(choice({.route = upload, .width = 64, .company = 9, .pageable = true}) == is(ring));
+  CHECK(choice({.route = upload, .width = 64 * kMiB, .pageable = true}) == is(ring));
+  CHECK(choice({.route = upload, .width = 64 * kMiB, .straddles = true}) == is(kernel));
   CHECK(choice({.route = upload, .straddles = true, .kernel_allowed = false}) == is(ring));
-  CHECK(choice({cuda::Route::host, {64}, 1}) == is(kernel));
+  CHECK(choice({cuda::Route::host, 64, 1}) == is(kernel));
 }
 
 TEST_CASE("without a driver the backend says so") {

@@ -61,6 +61,7 @@ class CudaBackend final : public Backend {
   [[nodiscard]] Stream create_stream(Memory memory) override;
   void destroy_stream(Stream stream) noexcept override;
   [[nodiscard]] Fence fence(Stream stream) override;
+  [[nodiscard]] Fence fence_since(Stream stream, std::uint64_t position) override;
   void wait(Stream stream, const Fence& fence) override;
   void synchronize(Stream stream) override;
   [[nodiscard]] std::uint64_t stream_id(Stream stream) override;
@@ -72,6 +73,7 @@ class CudaBackend final : public Backend {
   void enqueue(std::span<const Transfer> transfers, Stream stream) override;
   void enqueue_fill(const Fill& fill, Stream stream) override;
   std::unique_ptr<Prepared> record(std::span<const Transfer> transfers) override;
+  [[nodiscard]] bool resolves_indices() const override { return true; }
   void check_storage(const Source& storage) override;
 
   struct Impl;
