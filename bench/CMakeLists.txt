@@ -19,9 +19,19 @@ if(TARGET copyplan::c)
   copyplan_program(bench_c SOURCES c_interface.cpp LINK copyplan::c copyplan::planner)
 endif()
 
+# The hand-written baselines on the CPU use OpenMP.
+find_package(OpenMP QUIET COMPONENTS CXX)
+if(OpenMP_CXX_FOUND)
+  copyplan_program(bench_host SOURCES host.cpp LINK bench_report copyplan::backend OpenMP::OpenMP_CXX)
+endif()
+
 # One baseline is CUB's batched copy, which earlier toolkits may lack.
-if(COPYPLAN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4)
-  copyplan_program(bench_cuda SOURCES cuda/main.cpp cuda/kernels.cu LINK bench_report copyplan::cuda)
+if(COPYPLAN_HAS_CUDA AND CUDAToolkit_VERSION VERSION_GREATER_EQUAL 12.4 AND OpenMP_CXX_FOUND
+   AND TARGET CUDA::cublas)
+  copyplan_program(bench_cuda
+    SOURCES cuda/by_hand.cpp cuda/kernels.cu cuda/lists.cpp cuda/main.cpp cuda/neighbours.cpp
+            cuda/tensors.cpp
+    LINK bench_report copyplan::cuda CUDA::cublas OpenMP::OpenMP_CXX)
   copyplan_local_architecture(bench_cuda)
 endif()
 if(COPYPLAN_HAS_CUDA AND TARGET CUDA::cublas AND TARGET example_machine)

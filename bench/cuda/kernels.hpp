@@ -28,8 +28,47 @@ void launch_check(const void* target, const Block* blocks, std::size_t count, in
                   cudaStream_t stream);
 /// The plainest copy kernel, for a route's ceiling.
 void launch_plain_copy(void* to, const void* from, std::size_t bytes, cudaStream_t stream);
-/// Arithmetic that fills the GPU and touches no memory.
-void launch_compute(float* result, unsigned blocks, cudaStream_t stream);
+
+/// Rows of one size, in one or more layers.
+struct Rows {
+  struct Side {
+    [[nodiscard]] COPYPLAN_HOST_DEVICE std::byte* row(std::uint64_t index) const {
+      return first + index * pitch;
+    }
+
+    std::byte* first;
+    std::uint64_t pitch;
+    std::uint64_t layer;
+    const unsigned* list;  ///< Null for the rows in order.
+  };
+
+  Side from;
+  Side to;
+  std::uint64_t width;
+  unsigned count;
+  unsigned layers;
+};
+/// The short gather kernel, on up to six sets of rows in one launch.
+void launch_rows(std::span<const Rows> sets, cudaStream_t stream);
+/// A kernel with a block of threads for each of some `Block`s, which hold addresses.
+void launch_blocks(const Block* blocks, std::size_t count, cudaStream_t stream);
+
+/// Blocks of a KV cache that change from tokens first on the GPU to heads first on the host.
+struct CacheSwap {
+  static constexpr unsigned kTensors = 64;
+  static constexpr unsigned kBlocks = 256;
+  static constexpr unsigned kTokens = 16;
+  static constexpr unsigned kHeads = 8;
+  static constexpr unsigned kHeadBytes = 256;
+  static constexpr std::uint64_t kTensorBytes = 16 << 20;
+
+  const void* from;
+  void* to;
+  const unsigned* lists;  ///< The source's blocks, then the destination's.
+  bool is_upload;
+};
+void launch_cache_swap(const CacheSwap& swap, cudaStream_t stream);
+
 /// `table` has `count` sources, then as many targets, then as many sizes.
 void launch_cub(void* scratch, std::size_t scratch_bytes, void* table, std::size_t count,
                 cudaStream_t stream);

@@ -4,7 +4,6 @@
 
 #include <cmath>
 #include <functional>
-#include <set>
 #include <string>
 #include <vector>
 
@@ -21,25 +20,34 @@ inline constexpr std::uint64_t kSlack = 16 * kMiB;
 
 /// One repetition's transfers between two arenas of 1 GiB.
 struct Work {
+  void clear() {
+    list.clear();
+    transfers.clear();
+    pairs.clear();
+    block_bytes = 0;
+  }
+
   std::vector<Block> list;
   std::vector<Transfer> transfers;
+  /// For blocks of one size: the list in the forms that callers bring.
+  std::uint64_t block_bytes = 0;
+  std::vector<BlockPair> pairs;
+  std::vector<unsigned> sources;
+  std::vector<unsigned> targets;
 };
 
 struct Shape {
-  enum Group : std::uint8_t { tuned, single, untuned };
-
   std::string name;
-  Group group;
   std::function<void(testing::Random&, const Storage& from, const Storage& to, Work&)> make;
 };
 
-/// `count` of the numbers below `limit`, ascending.
-inline std::vector<std::uint64_t> sample(testing::Random& random, std::uint64_t count,
-                                         std::uint64_t limit) {
-  std::vector<std::uint64_t> chosen(count);
-  for (std::uint64_t& number : chosen) number = random.below(limit - count + 1);
-  std::ranges::sort(chosen);
-  for (std::uint64_t i = 0; i < count; ++i) chosen[i] += i;
+/// `count` different numbers below `limit`, in random order.
+inline std::vector<unsigned> shuffled_sample(testing::Random& random, std::uint64_t count,
+                                             std::uint64_t limit) {
+  const std::uint64_t step = limit / count;
+  std::vector<unsigned> chosen(count);
+  for (std::uint64_t i = 0; i < count; ++i) chosen[i] = unsigned(i * step + random.below(step));
+  random.shuffle(chosen);
   return chosen;
 }
 
@@ -50,20 +58,9 @@ inline std::string size_name(std::uint64_t bytes) {
                              : fmt::format("{} B", bytes);
 }
 
-inline Shape scattered(std::uint64_t count, std::uint64_t bytes,
-                       Shape::Group group = Shape::tuned) {
-  return {fmt::format("{} x {}", count, size_name(bytes)), group,
-          [=](auto& random, auto& from, auto& to, Work& work) {
-            for (const std::uint64_t slot : sample(random, count, kGiB / (2 * bytes))) {
-              work.list.push_back({2 * bytes * slot, 2 * bytes * slot, bytes});
-            }
-            work.transfers.emplace_back(from, to, work.list);
-          }};
-}
-
 /// Unaligned pieces with sizes log-uniform from one byte.
-inline Shape ragged(std::uint64_t count, std::uint64_t most, Shape::Group group = Shape::tuned) {
-  return {fmt::format("{} x 1 B..{}", count, size_name(most)), group,
+inline Shape ragged(std::uint64_t count, std::uint64_t most) {
+  return {fmt::format("{} x 1 B..{}", count, size_name(most)),
           [=](auto& random, auto& from, auto& to, Work& work) {
             // Every repetition has the same sizes, in another order.
             std::vector<std::uint64_t> sizes;
@@ -80,22 +77,21 @@ inline Shape ragged(std::uint64_t count, std::uint64_t most, Shape::Group group 
               work.list.push_back({at + random.below(gap), at + random.below(gap), bytes});
               at += bytes + gap;
             }
+            random.shuffle(work.list);
             work.transfers.emplace_back(from, to, work.list);
           }};
 }
 
-inline Shape column(std::uint64_t width, std::uint64_t rows, std::uint64_t pitch,
-                    Shape::Group group = Shape::tuned) {
-  return {fmt::format("{} rows of {}", rows, size_name(width)), group,
+inline Shape column(std::uint64_t width, std::uint64_t rows, std::uint64_t pitch) {
+  return {fmt::format("{} rows of {}", rows, size_name(width)),
           [=](auto&, auto& from, auto& to, Work& work) {
             work.transfers.emplace_back(from, to, 0, 0, Strided{{width, rows}, {pitch}, {pitch}});
           }};
 }
 
 /// The outer layer of a cube of doubles, as six faces that do not overlap.
-inline Shape faces(Index side, Shape::Group group = Shape::tuned) {
-  return {fmt::format("6 faces of {}^3", side), group,
-          [=](auto&, auto& from, auto& to, Work& work) {
+inline Shape faces(Index side) {
+  return {fmt::format("6 faces of {}^3", side), [=](auto&, auto& from, auto& to, Work& work) {
             const Layout cube(copyplan::Shape({side, side, side}, 8));
             Box rest = cube.window();
             for (std::size_t axis = 0; axis < 3; ++axis) {
@@ -110,18 +106,19 @@ inline Shape faces(Index side, Shape::Group group = Shape::tuned) {
           }};
 }
 
-/// One list of random block pairs in each of many tensors.
-inline Shape paged(std::uint64_t blocks, std::uint64_t bytes, std::uint64_t tensors,
-                   Shape::Group group = Shape::tuned) {
-  return {fmt::format("{} x {} in {} tensors", blocks, size_name(bytes), tensors), group,
+/// One list of random block pairs, in each of some tensors.
+inline Shape scattered(std::uint64_t blocks, std::uint64_t bytes, std::uint64_t tensors = 1) {
+  const std::string layers = tensors > 1 ? fmt::format(" in {} tensors", tensors) : "";
+  return {fmt::format("{} x {}{}", blocks, size_name(bytes), layers),
           [=](auto& random, auto& from, auto& to, Work& work) {
             const std::uint64_t pool = kGiB / tensors / bytes;
-            std::vector<std::uint64_t> sources = sample(random, blocks, pool);
-            random.shuffle(sources);
-            for (const std::uint64_t target : sample(random, blocks, pool)) {
-              work.list.push_back({sources[work.list.size()] * bytes, target * bytes, bytes});
+            work.block_bytes = bytes;
+            work.sources = shuffled_sample(random, blocks, pool);
+            work.targets = shuffled_sample(random, blocks, pool);
+            for (std::size_t i = 0; i < blocks; ++i) {
+              work.pairs.push_back({work.sources[i], work.targets[i]});
             }
-            random.shuffle(work.list);
+            work.list = blocks_of(work.pairs, bytes);
             for (std::uint64_t i = 0; i < tensors; ++i) {
               const auto tensor = [&](const Storage& all) {
                 return Storage{all.memory, static_cast<std::byte*>(all.data) + i * pool * bytes,
@@ -132,14 +129,13 @@ inline Shape paged(std::uint64_t blocks, std::uint64_t bytes, std::uint64_t tens
           }};
 }
 
-inline Shape one(std::uint64_t bytes, Shape::Group group = Shape::single) {
-  return {"one of " + size_name(bytes), group, [=](auto&, auto& from, auto& to, Work& work) {
+inline Shape one(std::uint64_t bytes) {
+  return {"one of " + size_name(bytes), [=](auto&, auto& from, auto& to, Work& work) {
             work.transfers.emplace_back(from, to, Block{0, 0, bytes});
           }};
 }
 
 inline std::vector<Shape> shapes() {
-  constexpr Shape::Group kUntuned = Shape::untuned;
   return {one(64),
           one(kGiB),
           scattered(8, 4 * kKiB),
@@ -147,6 +143,7 @@ inline std::vector<Shape> shapes() {
           scattered(1024, 256),
           scattered(65536, 64),
           scattered(4096, 4 * kKiB),
+          scattered(262144, 512),
           scattered(4096, 32 * kKiB),
           scattered(256, kMiB),
           column(8, 8192, 64 * kKiB),
@@ -154,16 +151,16 @@ inline std::vector<Shape> shapes() {
           column(256, 8192, 64 * kKiB),
           ragged(2048, kMiB),
           faces(256),
-          paged(256, 4 * kKiB, 160),
-          scattered(3, 1000, kUntuned),
-          scattered(700, 12'000, kUntuned),
-          scattered(20, 5 * kMiB, kUntuned),
-          ragged(20'000, 700, kUntuned),
-          column(24, 50'000, 1000, kUntuned),
-          column(20'000, 3000, 30'000, kUntuned),
-          faces(70, kUntuned),
-          paged(40, 16 * kKiB, 64, kUntuned),
-          one(300'000, kUntuned)};
+          scattered(256, 4 * kKiB, 160),
+          scattered(3, 1000),
+          scattered(700, 12'000),
+          scattered(20, 5 * kMiB),
+          ragged(20'000, 700),
+          column(24, 50'000, 1000),
+          column(20'000, 3000, 30'000),
+          faces(70),
+          scattered(40, 16 * kKiB, 64),
+          one(300'000)};
 }
 
 }  // namespace copyplan::bench
