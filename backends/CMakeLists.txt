@@ -39,6 +39,7 @@ if(COPYPLAN_HAS_CUDA)
     cuda/registration.cpp
     cuda/ring.cpp
     cuda/sorter.cpp
+    cuda/submitter.cpp
     cuda/tiling.cpp)
   target_link_libraries(copyplan_cuda_host PUBLIC copyplan::backend Threads::Threads)
   target_include_directories(copyplan_cuda_host SYSTEM PUBLIC ${CUDAToolkit_INCLUDE_DIRS})

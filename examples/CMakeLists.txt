@@ -10,6 +10,7 @@ set_tests_properties(example_plan PROPERTIES
 
 copyplan_example(buffers SOURCES buffers.cpp LINK copyplan::runtime copyplan::mock)
 copyplan_example(transfers SOURCES transfers.cpp LINK copyplan::mock)
+copyplan_example(tensors SOURCES tensors.cpp LINK copyplan::backend)
 copyplan_example(own_backend SOURCES own_backend.cpp LINK copyplan::testing)
 copyplan_example(periodic SOURCES layouts/periodic.cpp LINK copyplan::backend)
 copyplan_example(block_cyclic SOURCES layouts/block_cyclic.cpp LINK copyplan::backend)

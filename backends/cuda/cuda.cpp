@@ -1,17 +1,15 @@
 #include "copyplan/backends/cuda.hpp"
 
-#include <nvtx3/nvToolsExt.h>
-
 #include <algorithm>
 #include <bit>
+#include <set>
 
-#include "common/borrowed.hpp"
 #include "cuda/ipc.hpp"
 #include "cuda/kernels/launch.hpp"
 #include "cuda/pooled.hpp"
 #include "cuda/registration.hpp"
-#include "cuda/ring.hpp"
 #include "cuda/signal.hpp"
+#include "cuda/submitter.hpp"
 #include "kept_transfers.hpp"
 
 namespace copyplan {
@@ -20,55 +18,16 @@ namespace {
 using cuda::check;
 using cuda::Dispatcher;
 using cuda::EventSignal;
+using cuda::Named;
 using cuda::OnStream;
 using cuda::Queue;
 using cuda::Visit;
 using Change = cuda::StorageWatch::Change;
 
-// Names our work in a profiler.
-class Named {
- public:
-  explicit Named(const char* name) { nvtxRangePushA(name); }
-  Named(const Named&) = delete;
-  Named& operator=(const Named&) = delete;
-  ~Named() { nvtxRangePop(); }
-};
-
-// Lends objects that are costly to make. One is free again when its last borrower lets go of it.
-template <class Item>
-class Pool {
- public:
-  template <class... Args>
-  std::shared_ptr<Item> borrow(Args&... args) {
-    constexpr std::size_t kLooks = 8;
-    const std::lock_guard lock(mutex_);
-    for (std::size_t i = 0; i < std::min(kLooks, items_.size()); ++i) {
-      if (items_[next_].use_count() == 1) {
-        // A count is read without ordering. Copying and dropping a pointer supplies it.
-        static_cast<void>(std::shared_ptr<Item>(items_[next_]));
-        return items_[next_];
-      }
-      next_ = (next_ + 1) % items_.size();
-    }
-    return items_.emplace_back(std::make_shared<Item>(args...));
-  }
-
- private:
-  std::mutex mutex_;
-  std::vector<std::shared_ptr<Item>> items_;
-  std::size_t next_ = 0;
-};
-
-[[noreturn]] void refuse_capture() {
-  detail::fail(ErrorCode::unsupported,
-               "a copy that the CPU takes part in cannot be captured in a graph; pin or register "
-               "its host memory");
-}
-
 }  // namespace
 
 struct CudaBackend::Impl {
-  explicit Impl(CudaOptions options) : machine(std::move(options)), ring(machine, tables) {
+  explicit Impl(CudaOptions options) : machine(std::move(options)) {
     // Among several devices, the caller may be yet to choose its own.
     if (cuda::current_context() != nullptr || machine.options().devices.size() == 1) {
       const int device = machine.home_device();
@@ -89,79 +48,7 @@ struct CudaBackend::Impl {
   void warm_up(int device) {
     machine.note_use(device);
     machine.block_limit(device);
-    tables.warm_up();
-  }
-  std::shared_ptr<Dispatcher> dispatcher() { return dispatchers.borrow(machine, tables); }
-
-  // One contiguous copy goes straight to CUDA, if CUDA will take it.
-  bool try_alone(const Transfer& transfer, const Queue& queue) {
-    if (transfer.blocks.size() > 1 || transfer.shape.dims() > 1 || transfer.indexing) return false;
-    const Block block = transfer.is_list() ? transfer.blocks.front()
-                                           : Block{transfer.from_offset, transfer.to_offset,
-                                                   transfer.shape.bytes()};
-    cuda::Group group{cuda::route_of(machine, transfer), block.bytes};
-    if (block.bytes == 0 || group.route == cuda::Route::host) return false;
-    const cuda::EngineCopy copy =
-        engine_copy(machine, transfer, block.from, block.to, {{block.bytes}, {}, {}});
-    const bool is_upload = group.route == cuda::Route::upload;
-    if (copy.is_over_host_link) {
-      group.pageable = !cuda::Machine::is_pinned(is_upload ? copy.from : copy.to);
-    }
-    if (choose(group) != cuda::Mechanism::engine) return false;
-    if (group.route == cuda::Route::peer) {
-      machine.reaches(copy.from_device, copy.to_device) ||
-          machine.reaches(copy.to_device, copy.from_device);
-    }
-    machine.note_use(queue.device);
-    if (group.pageable)
-      return cuda::Machine::try_pageable(copy.to, copy.from, block.bytes, is_upload, queue.stream);
-    const bool capturing = copy.from_device != cuda::EngineCopy::kNotPeer && queue.is_capturing();
-    const cudaError_t status = issue_linear(copy, queue.stream, capturing);
-    // That is its answer to a copy across the end of a registration.
-    if (status == cudaErrorInvalidValue && copy.is_over_host_link) return cuda::worked(status);
-    check(status, "queue a copy");
-    return true;
-  }
-
-  void submit(std::span<const Transfer> transfers, const Queue& queue) {
-    const bool capturing = queue.is_capturing();
-    const std::shared_ptr<Dispatcher> own = dispatcher();
-    own->sorter.sort(transfers, queue.device, capturing);
-    if (!own->sorter.unreadable.empty()) {
-      if (capturing) refuse_capture();
-      return submit_with_lists_on_host(transfers, own->sorter.unreadable, queue);
-    }
-    const std::span<const Transfer* const> staged = own->sorter.staged;
-    if (own->sorter.any_pageable) {
-      if (capturing) refuse_capture();
-      queue.catch_up();  // The CPU is not in the stream, so it must catch up with it.
-    }
-    const bool may_fault = own->sorter.any_gpu_list;
-    own->submit(queue, capturing,
-                may_fault ? faults->issue(queue, capturing) : cuda::IndexFaults::Slip{});
-    if (staged.empty()) return;
-    const Named named("copyplan pageable ring");
-    ring.move(staged, queue);
-  }
-
-  // Downloads the indices of some of the transfers, and waits for them.
-  void submit_with_lists_on_host(std::span<const Transfer> transfers,
-                                 std::span<const Transfer* const> unreadable, const Queue& queue) {
-    const auto fetch = [&](const Transfer& download) {
-      submit({&download, 1}, queue);
-      queue.synchronize();
-    };
-    const detail::Borrowed<detail::IndexResolver> resolver;
-    resolver->clear();
-    std::vector<Transfer> readable(transfers.begin(), transfers.end());
-    Indexing given;
-    Indexing fetched;
-    for (const Transfer* transfer : unreadable) {
-      if (*transfer->indexing != given) fetched = resolver->on_host(*transfer->indexing, fetch);
-      given = *transfer->indexing;
-      readable[static_cast<std::size_t>(transfer - transfers.data())].indexing = fetched;
-    }
-    submit(readable, queue);
+    submitter.warm_up();
   }
 
   Fence fence(Stream stream, std::shared_ptr<cuda::IndexFaults> reported) {
@@ -175,13 +62,13 @@ struct CudaBackend::Impl {
 
   cuda::Machine machine;
   cuda::PooledMemory pooled{machine};
-  cuda::TablePool tables;
-  cuda::Ring ring;
+  cuda::Submitter submitter{machine};
   cuda::StorageWatch watch;
   cuda::Ipc ipc{machine};
-  std::shared_ptr<cuda::IndexFaults> faults = std::make_shared<cuda::IndexFaults>();
-  Pool<Dispatcher> dispatchers;
-  Pool<EventSignal> signals;
+  cuda::Pool<EventSignal> signals;
+  // A graph may be launched after the prepared submission that it captured has gone.
+  std::mutex captured_mutex;
+  std::set<std::shared_ptr<const std::vector<cuda::Program>>> captured;
 };
 
 class CudaBackend::Impl::Recorded final : public Prepared {
@@ -191,12 +78,12 @@ class CudaBackend::Impl::Recorded final : public Prepared {
     const int device = backend_->machine.home_device();
     const Visit visit(backend_->machine.context_on(device));
     watched_ = backend_->watch.watch(transfers);
-    const std::shared_ptr<Dispatcher> dispatcher = backend_->dispatcher();
+    const std::shared_ptr<Dispatcher> dispatcher = backend_->submitter.dispatcher();
     dispatcher->sorter.sort(kept_.get(), device, false);
     const cuda::Sorter& sorter = dispatcher->sorter;
     is_laid_out_anew_ = sorter.any_pageable || sorter.any_detour || sorter.any_gpu_list ||
                         !sorter.unreadable.empty();
-    if (!is_laid_out_anew_) programs_ = dispatcher->record();
+    if (!is_laid_out_anew_) *programs_ = dispatcher->record();
   }
 
   void submit(Stream stream) override {
@@ -207,16 +94,24 @@ class CudaBackend::Impl::Recorded final : public Prepared {
     }
     const bool capturing = on.queue.is_capturing();
     if (can_replay(on.queue, capturing)) {
-      backend_->dispatcher()->replay(programs_, on.queue, capturing);
+      if (capturing) keep_tables_for_graph();
+      backend_->submitter.dispatcher()->replay(*programs_, on.queue, capturing);
     } else {
-      backend_->submit(kept_.get(), on.queue);
+      backend_->submitter.submit(kept_.get(), on.queue);
     }
   }
 
  private:
+  void keep_tables_for_graph() {
+    const auto has_tables = [](const cuda::Program& program) { return !program.tables.empty(); };
+    if (std::ranges::none_of(*programs_, has_tables)) return;
+    const std::lock_guard lock(backend_->captured_mutex);
+    backend_->captured.insert(programs_);
+  }
+
   [[nodiscard]] bool can_replay(const Queue& queue, bool capturing) const {
     if (is_laid_out_anew_ || watched_->change != Change::none || !cuda::has_kernels()) return false;
-    return !capturing || std::ranges::all_of(programs_, [&](const cuda::Program& program) {
+    return !capturing || std::ranges::all_of(*programs_, [&](const cuda::Program& program) {
       return program.lane.device == queue.device;
     });
   }
@@ -225,7 +120,8 @@ class CudaBackend::Impl::Recorded final : public Prepared {
   detail::KeptTransfers kept_;
   std::shared_ptr<const cuda::StorageWatch::Watched> watched_;
   bool is_laid_out_anew_ = false;  // It needs the CPU, working memory or a ticket each time.
-  std::vector<cuda::Program> programs_;
+  std::shared_ptr<std::vector<cuda::Program>> programs_ =
+      std::make_shared<std::vector<cuda::Program>>();
 };
 
 // A forked child has neither the threads nor the CUDA that the destructors would wait for.
@@ -334,7 +230,7 @@ void CudaBackend::destroy_stream(Stream stream) noexcept {
   cuda::release_quietly([&] { impl_->machine.retire(stream); });
 }
 
-Fence CudaBackend::fence(Stream stream) { return impl_->fence(stream, impl_->faults); }
+Fence CudaBackend::fence(Stream stream) { return impl_->fence(stream, impl_->submitter.faults); }
 
 // CUDA's own failures last, and a bad index is left for the caller's fence.
 Fence CudaBackend::fence_since(Stream stream, std::uint64_t /*position*/) {
@@ -353,9 +249,9 @@ void CudaBackend::synchronize(Stream stream) {
   const OnStream on(impl_->machine, stream);
   if (on.queue.is_capturing()) cuda::refuse_wait_for_capture();
   cuda::IndexFaults::Tickets tickets;
-  impl_->faults->collect(on.queue, tickets);
+  impl_->submitter.faults->collect(on.queue, tickets);
   on.queue.synchronize();
-  if (impl_->faults->any(tickets)) detail::report_bad_index();
+  if (impl_->submitter.faults->any(tickets)) detail::report_bad_index();
 }
 
 std::uint64_t CudaBackend::stream_id(Stream stream) {
@@ -372,8 +268,7 @@ Sharing* CudaBackend::sharing() { return &impl_->ipc; }
 void CudaBackend::enqueue(std::span<const Transfer> transfers, Stream stream) {
   const Named named("copyplan submit");
   const OnStream on(impl_->machine, stream);
-  if (transfers.size() != 1 || !impl_->try_alone(transfers.front(), on.queue))
-    impl_->submit(transfers, on.queue);
+  impl_->submitter.submit(transfers, on.queue);
 }
 
 void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
@@ -382,7 +277,7 @@ void CudaBackend::enqueue_fill(const Fill& fill, Stream stream) {
   cuda::Machine& machine = impl_->machine;
   const OnStream on(machine, stream);
   const Queue& queue = on.queue;
-  const std::shared_ptr<Dispatcher> dispatcher = impl_->dispatcher();
+  const std::shared_ptr<Dispatcher> dispatcher = impl_->submitter.dispatcher();
   const auto base = std::bit_cast<cuda::Address>(fill.to.data);
   if (!fill.to.memory.is_gpu) {
     const auto pinned = cuda::Machine::pinned_around(base);

@@ -111,6 +111,7 @@ TEST_CASE_FIXTURE(OnGpu, "a capture takes device and pinned transfers, direct or
     prepared ? prepared->submit(stream) : backend.submit(mixture.transfers, stream);
     backend.submit(peer, stream);
   });
+  prepared.reset();            // The graph does not depend on it.
   CHECK_NOTHROW(rig.check());  // Nothing has run.
   for (std::uint64_t launch = 1; launch <= 2; ++launch) {
     // Other submissions reuse the backend's tables in between.

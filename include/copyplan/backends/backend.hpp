@@ -64,7 +64,7 @@ enum class Checks : std::uint8_t {
 };
 
 /// Transfers that were checked and laid out once, to be submitted any number of times. Their
-/// storage must stay as it is, and this object alive, until the last submission has finished.
+/// storage must stay where it is until the last submission has finished.
 class Prepared {
  public:
   virtual ~Prepared() = default;

@@ -16,12 +16,12 @@ struct CudaOptions {
   std::uint32_t memories = 0;
   bool copy_engines_only = false;  ///< No copy runs as a kernel.
   bool peer_access = true;         ///< Whether to enable it where it would help.
-  /// The most of a GPU's resident threads that the fused kernel takes. Uploads take a quarter of
-  /// that, and downloads a sixteenth.
+  /// The most of a GPU's resident threads that a kernel takes. A copy over the host link takes a
+  /// small part of that.
   double gpu_share = 0.5;
   std::uint64_t ring_bytes = 32 << 20;  ///< Pinned memory that pageable copies pass through.
-  /// Threads that copy pageable memory, the caller's included; by default 3/4 of the cores, up
-  /// to 12.
+  /// Threads that copy pageable memory, the caller's included; by default 3/4 of the cores that the
+  /// affinity and the CPU quota allow, up to 12.
   unsigned threads = 0;
 };
 
@@ -32,8 +32,8 @@ struct DeviceInfo {
   std::uint64_t free_bytes = 0;
 };
 
-/// Runs transfers on NVIDIA GPUs, each by the fastest mechanism: the copy engines, one fused kernel
-/// for many small or strided copies, or a pinned ring for pageable memory.
+/// Runs transfers on NVIDIA GPUs, each by the fastest mechanism: the copy engines, kernels for
+/// small, strided, permuted and indexed copies, or a pinned ring for pageable memory.
 ///
 /// A submission of device and pinned memory blocks only while its stream's queue is full. One with
 /// pageable memory first waits for the stream; when it returns, pageable sources may be reused and
