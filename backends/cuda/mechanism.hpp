@@ -57,7 +57,12 @@ constexpr Mechanism choose_kernel(const Group& group) {
       bytes >= 512 << 10) {
     return Mechanism::detour;
   }
-  const bool is_awkward = group.is_permuted ? group.width < kNarrowInGpu : group.width < 4;
+  // It also spends longer on the address of a narrow word than the GPU's memory does on its bytes.
+  const bool has_many_narrow_words = group.route == Route::device &&
+                                     group.width < 2 * kNarrowInGpu && group.width % 16 != 0 &&
+                                     bytes >= 8 << 20;
+  const bool is_awkward =
+      group.width < (group.is_permuted ? kNarrowInGpu : 4) || has_many_narrow_words;
   return is_awkward && item_bytes >= 2048 && bytes >= 128 << 10 ? Mechanism::tiles
                                                                 : Mechanism::kernel;
 }

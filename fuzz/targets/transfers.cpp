@@ -55,7 +55,7 @@ void run_on_kernels(testing::Random& random, std::span<const Transfer> transfers
                           std::bit_cast<cuda::Address>(transfer.to.data)};
     if (!transfer.is_list()) {
       const bool in_tiles =
-          transfer.shape.width() < 64 && transfer.items() < 9 && random.percent(70);
+          transfer.shape.width() < 128 && transfer.items() < 9 && random.percent(70);
       fuser.add(facing(transfer, detail::Side::destination), {&ends, 1}, in_tiles);
       continue;
     }

@@ -41,7 +41,8 @@ TEST_CASE("the mechanism follows the size, the company and the memory") {
   CHECK(choice({device, 64, 3}) == is(kernel));
   CHECK(choice({upload, 64, 100}) == is(kernel));
   CHECK(choice({download, 64 * kMiB, 100}) == is(engine));
-  CHECK(choice({.width = 8, .runs = kMiB}) == is(kernel));
+  CHECK(choice({.width = 8, .runs = kMiB / 4}) == is(kernel));
+  CHECK(choice({.width = 8, .runs = kMiB}) == is(tiles));
   CHECK(choice({.width = 8, .runs = kMiB, .is_permuted = true}) == is(tiles));
   CHECK(choice({.width = 8, .runs = 100, .is_permuted = true}) == is(kernel));
   CHECK(choice({.route = upload, .width = 8, .runs = kMiB, .host_width = kMiB}) == is(detour));

@@ -45,21 +45,11 @@ COPYPLAN_KERNEL_CODE void move_aligned(const Run& run, unsigned lane, unsigned l
   });
 }
 
-/// Stores whole words, each put together from two of the source's, and the ends byte by byte. It
-/// reads nothing outside the run, which has at least 64 bytes.
-COPYPLAN_KERNEL_CODE void move_unaligned(const Run& run, unsigned lane, unsigned lanes) {
-  auto head = static_cast<unsigned>((0 - run.to) % 16);
-  const auto skew = static_cast<unsigned>((run.from + head) % 16);
-  if (head < skew) head += 16;
-  const unsigned count = (run.bytes - head - (16 - skew) % 16) / 16;
-  COPYPLAN_DO_NOT_UNROLL
-  for (unsigned i = lane; i < run.bytes - 16 * count; i += lanes) {
-    const unsigned at = i < head ? i : i + 16 * count;
-    store(run.to + at, load_global<std::uint8_t>(run.from + at));
-  }
-  const Run body{run.from + head - skew, run.to + head, 16 * count};
-  if (skew == 0) return move_aligned<Wide, 4>(body, lane, lanes);
-  move_words<Wide, 4>(body.to, count, lane, lanes, [&](unsigned i) {
+/// Stores whole words, each put together from two of the source's, which is `skew` bytes past a
+/// word.
+COPYPLAN_KERNEL_CODE void move_skewed(const Run& body, unsigned skew, unsigned lane,
+                                      unsigned lanes) {
+  move_words<Wide, 4>(body.to, body.bytes / 16, lane, lanes, [&](unsigned i) {
     const auto a = load_global<Wide>(body.from + sizeof(Wide) * i);
     const auto b = load_global<Wide>(body.from + sizeof(Wide) * (i + 1));
     const unsigned bits = 8 * (skew % 8);
@@ -70,6 +60,32 @@ COPYPLAN_KERNEL_CODE void move_unaligned(const Run& run, unsigned lane, unsigned
     return Wide{joined(skew < 8 ? a.low : a.high, middle),
                 joined(middle, skew < 8 ? b.low : b.high)};
   });
+}
+
+/// Moves whole words, and the ends byte by byte. It reads nothing outside the run, which has at
+/// least 64 bytes.
+COPYPLAN_KERNEL_CODE void move_unaligned(const Run& run, unsigned lane, unsigned lanes) {
+  auto head = static_cast<unsigned>((0 - run.to) % 16);
+  const auto skew = static_cast<unsigned>((run.from + head) % 16);
+  if (head < skew) head += 16;
+  const unsigned body_bytes = (run.bytes - head - (16 - skew) % 16) / 16 * 16;
+  const unsigned end_bytes = run.bytes - body_bytes;
+  const auto place_of = [&](unsigned i) { return i < head ? i : i + body_bytes; };
+
+  // A lane's first byte is in flight together with its words.
+  std::uint8_t first = 0;
+  if (lane < end_bytes) first = load_global<std::uint8_t>(run.from + place_of(lane));
+  const Run body{run.from + head - skew, run.to + head, body_bytes};
+  if (skew == 0) {
+    move_aligned<Wide, 4>(body, lane, lanes);
+  } else {
+    move_skewed(body, skew, lane, lanes);
+  }
+  if (lane < end_bytes) store(run.to + place_of(lane), first);
+  COPYPLAN_DO_NOT_UNROLL
+  for (unsigned i = lane + lanes; i < end_bytes; i += lanes) {
+    store(run.to + place_of(i), load_global<std::uint8_t>(run.from + place_of(i)));
+  }
 }
 
 COPYPLAN_KERNEL_CODE void move_run(const Run& run, unsigned lane, unsigned lanes) {
