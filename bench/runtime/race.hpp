@@ -39,7 +39,7 @@ double time_to_completion(const auto& work) {
 /// The median time of each side, which returns its own. The sides take turns, and the first round
 /// only warms up.
 template <class... Sides>
-std::array<double, sizeof...(Sides)> race(int rounds, Sides... sides) {
+std::array<double, sizeof...(Sides)> race(int rounds, const Sides&... sides) {
   const std::array<std::function<double()>, sizeof...(Sides)> calls{sides...};
   std::array<std::vector<double>, sizeof...(Sides)> times;
   for (const auto& call : calls) call();

@@ -364,7 +364,7 @@ void Opening::release(Opening* opening) noexcept {
   const std::lock_guard lock(core.lock);
   if (opening->is_captured()) {
     insist([&] { core.postponed.push_back(opening); });
-    static_cast<void>(owned.release());
+    std::ignore = owned.release();
   } else {
     opening->close();
   }

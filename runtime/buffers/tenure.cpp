@@ -69,7 +69,7 @@ void Tenure::release() noexcept {
 
 Tenure::~Tenure() {
   if (core_->is_inherited()) {
-    static_cast<void>(lease_.release());
+    std::ignore = lease_.release();
     return;
   }
   const Storage storage = storage_;

@@ -72,7 +72,7 @@ void Allocator::trim_or_restart() {
 }
 
 // Work on the chunk's earlier life counts as a write of all of it, which new work must follow.
-void Allocator::inherit_marks(Allocation& allocation) {
+void Allocator::inherit_marks(Allocation& allocation) const {
   for (const Mark& mark : allocation.lease->marks) {
     if (core_.history.is_forgotten(mark)) continue;
     for (const std::shared_ptr<Resident>& resident : allocation.residents)
@@ -80,7 +80,7 @@ void Allocator::inherit_marks(Allocation& allocation) {
   }
 }
 
-void Allocator::give_back(Allocation& allocation) noexcept {
+void Allocator::give_back(Allocation& allocation) const noexcept {
   if (!allocation.lease) return;
   allocation.lease->marks.clear();
   for (const std::shared_ptr<Resident>& resident : allocation.residents) {

@@ -114,8 +114,8 @@ class Allocator {
   void enrol(ArrayState& array, const std::shared_ptr<Allocation>& allocation);
   void make_compact_on_host(ArrayState& array, const Region& region);
   void unpin(Allocation& allocation) noexcept;
-  void inherit_marks(Allocation& allocation);
-  void give_back(Allocation& allocation) noexcept;
+  void inherit_marks(Allocation& allocation) const;
+  void give_back(Allocation& allocation) const noexcept;
   [[noreturn]] void refuse(Memory memory, std::uint64_t bytes);
 
   Core& core_;

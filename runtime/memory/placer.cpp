@@ -187,8 +187,9 @@ std::shared_ptr<Allocation> Placer::merge(const Demand& demand,
     neighbours.push_back(
         {there->frame.inside, array.held_by(*there->main()).elements(), there->has_grown});
   }
-  std::ranges::stable_sort(neighbours, {},
-                           [](const Neighbour& each) { return each.window.size(); });
+  std::ranges::sort(neighbours, {}, [](const Neighbour& each) {
+    return std::pair(each.window.size(), each.window);
+  });
   const Index room = elements_left(demand, allocator_.pool(demand.memory).room(), owed_bytes);
   const Index footprint = elements_left(demand, array.placed[demand.memory].bytes, 0);
   const std::optional<Box> window =

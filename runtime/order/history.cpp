@@ -53,12 +53,11 @@ void take_spoilt(std::span<const Touch> touches) {
 
 void History::find_conflicts(const Touch& touch, std::vector<Mark>& marks) const {
   // Newest first: once a stream has a mark, its older regions need no comparing.
-  const std::vector<Resident::Pending>& all = touch.resident->pending;
-  for (auto pending = all.rbegin(); pending != all.rend(); ++pending) {
-    if (is_forgotten(pending->mark) || !(touch.writes || pending->writes)) continue;
-    const auto same = std::ranges::find(marks, pending->mark.stream, &Mark::stream);
-    if (same != marks.end() && same->number >= pending->mark.number) continue;
-    if (overlaps(pending->region, touch.region)) keep_latest(marks, pending->mark);
+  for (const Resident::Pending& pending : touch.resident->pending | std::views::reverse) {
+    if (is_forgotten(pending.mark) || !(touch.writes || pending.writes)) continue;
+    const auto same = std::ranges::find(marks, pending.mark.stream, &Mark::stream);
+    if (same != marks.end() && same->number >= pending.mark.number) continue;
+    if (overlaps(pending.region, touch.region)) keep_latest(marks, pending.mark);
   }
 }
 

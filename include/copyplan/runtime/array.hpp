@@ -103,7 +103,7 @@ class Array : public UntypedArray {
 
   /// Over the caller's memory. From the first access until `flush` or destruction, use that only
   /// through accesses. An `Array<const T>` never writes to it.
-  Array(const Runtime& runtime, T* data, const Extents& extents, ArrayOptions options = {})
+  Array(const Runtime& runtime, T* data, const Extents& extents, const ArrayOptions& options = {})
       : UntypedArray(runtime, shape_of(extents), checked(data, extents, options.strides), options) {
   }
   /// Over memory of its own. Elements must be overwritten before they are read.
