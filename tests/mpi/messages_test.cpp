@@ -30,10 +30,10 @@ TEST_CASE("generated scenarios leave every byte right") {
       MpiBackend(MPI_COMM_WORLD, shared, {.staging_bytes = kLittle})};
   for (std::uint64_t seed = 0; seed < 1400; ++seed) {
     CAPTURE(seed);
-    const Kind kind = std::array{Kind::line, Kind::box, Kind::route}[seed % 3];
-    const std::size_t backend = seed / 3 % backends.size();
+    const Kind kind = std::array{Kind::line, Kind::box, Kind::route, Kind::tensor}[seed % 4];
+    const std::size_t backend = seed / 4 % backends.size();
     const bool host_only = backend == 3 || backend == 4;
-    shared.card = seed % 4 == 0 ? 0 : my_rank();
+    shared.card = seed % 3 == 0 ? 0 : my_rank();
     const Scenario scenario = testing::generate(
         seed, {.kind = kind, .max_replicas = 8, .scale = seed % 5 == 0 ? 4U : 1U});
     play(scenario, [&](std::size_t step, const Directory& before, const Schedule& schedule) {
