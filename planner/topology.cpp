@@ -83,8 +83,8 @@ Topology Topology::of_groups(std::vector<MemoryGroup> groups, const std::vector<
   body->nestings.resize(body->groups.size());
   std::vector<std::uint32_t> largest_first(body->groups.size());
   std::iota(largest_first.begin(), largest_first.end(), 0);
-  std::ranges::stable_sort(largest_first, std::greater(), [&](std::uint32_t group) {
-    return body->groups[group].memories.size();
+  std::ranges::sort(largest_first, {}, [&](std::uint32_t group) {
+    return std::pair(-std::ssize(body->groups[group].memories), group);
   });
   for (const std::uint32_t group : largest_first) body->nest(group);
   Topology topology;

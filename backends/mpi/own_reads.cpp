@@ -87,8 +87,9 @@ std::vector<MpiArray> OwnReads::join(std::span<const MpiArray> own,
       new_id = static_cast<ReplicaId>(placements_[array].size());
       placements_[array].push_back(own[array].placements[id]);
     }
-    std::ranges::stable_sort(copies_[array], {}, &Copy::round);
-    for (Copy copy : copies_[array]) {
+    std::multimap<std::uint32_t, Copy> by_round;
+    for (const Copy& copy : copies_[array]) by_round.emplace(copy.round, copy);
+    for (auto& [round, copy] : by_round) {
       copy.from = new_ids[copy.from];
       copy.to = new_ids[copy.to];
       schedules_[array].add(copy);

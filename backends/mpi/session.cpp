@@ -46,7 +46,7 @@ void Session::refuse(const Verdict& verdict, const Failure& failure) const {
       "exchange runs next");
 }
 
-void Session::settle() {
+void Session::settle() const {
   if (running != nullptr) running->finish();
 }
 

@@ -15,7 +15,7 @@ struct Session {
   /// Collective, once no message is under way. Throws what a verdict that is not good means.
   [[noreturn]] void refuse(const Verdict& verdict, const Failure& failure) const;
   /// Finishes the run that was started, if there is one. It keeps its outcome for its `wait`.
-  void settle();
+  void settle() const;
 
   /// Staging memory of this size or more.
   std::shared_ptr<OwnedStorage> staging_of(std::uint64_t bytes);
