@@ -14,22 +14,35 @@ namespace {
 
 constexpr double kInfinity = std::numeric_limits<double>::infinity();
 
-// The union of some boxes, which may overlap.
+// How to count the elements of boxes that may overlap. Only the exact way needs to keep them.
+enum class Count : std::uint8_t { at_least, at_most, exactly };
+
 class Elements {
  public:
-  void add(const Box& box) {
+  void add(const Box& box, bool keeps_boxes) {
+    const auto size = static_cast<double>(box.size());
+    largest_ = std::max(largest_, size);
+    sum_ += size;
+    if (!keeps_boxes) return;
     rank_ = box.rank();
     axes_.insert(axes_.end(), box.axes().begin(), box.axes().end());
   }
   [[nodiscard]] Region region() const {
     return Region(Ranges(BoxSpan(axes_.data(), axes_.size() / rank_, rank_)));
   }
-  [[nodiscard]] double count() const { return static_cast<double>(region().elements()); }
+  [[nodiscard]] double count(Count how) const {
+    if (how == Count::exactly) return static_cast<double>(region().elements());
+    return how == Count::at_least ? largest_ : sum_;
+  }
 
  private:
+  double largest_ = 0;
+  double sum_ = 0;
   std::vector<Range> axes_;
   std::size_t rank_ = 1;
 };
+
+using Reads = std::map<ReplicaId, Elements>;
 
 // What is known of a memory that has replicas.
 struct Port {
@@ -45,7 +58,8 @@ struct Port {
 
 class Bound {
  public:
-  explicit Bound(const Directory& directory) : directory_(directory) {
+  Bound(const Directory& directory, const Reads& reads, bool keeps_boxes)
+      : directory_(directory), keeps_boxes_(keeps_boxes) {
     for (const ReplicaId id : directory.replicas()) {
       const auto [found, is_new] = numbers_.try_emplace(directory.memory(id), ports_.size());
       if (is_new) ports_.emplace_back();
@@ -53,26 +67,17 @@ class Bound {
     }
     for_each_mesh([&](const Mesh& mesh) { note_rates(mesh); });
     find_islands();
-  }
-
-  // The region has all that the replica requests.
-  void add_read(ReplicaId reader, const Region& region) {
-    for (const Box& box : region) {
-      directory_.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
-        if (!holders.empty() && !std::ranges::binary_search(holders, reader)) {
-          add_missing(port_of(reader), cell, holders);
-        }
-      });
-    }
-  }
-
-  double nanoseconds() {
+    for (const auto& [reader, elements] : reads) add_read(reader, elements.region());
     for (const Port& port : ports_) {
       if (port.feeders.size() == 1) ports_[*port.feeders.begin()].must_feed += port.missing;
     }
+  }
+
+  [[nodiscard]] double nanoseconds(Count how) const {
     double latest = 0;
-    for (const Port& port : ports_) latest = std::max(latest, port_bound(port));
-    for (const auto& [leader, island] : islands_) latest = std::max(latest, island_bound(island));
+    for (const Port& port : ports_) latest = std::max(latest, port_bound(port, how));
+    for (const auto& [leader, island] : islands_)
+      latest = std::max(latest, island_bound(island, how));
     return latest;
   }
 
@@ -162,15 +167,26 @@ class Bound {
     }
   }
 
+  void add_read(ReplicaId reader, const Region& region) {
+    const std::size_t port = port_of(reader);
+    for (const Box& box : region) {
+      directory_.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
+        if (holders.empty() || std::ranges::binary_search(holders, reader)) return;
+        add_missing(port, cell, holders);
+      });
+    }
+  }
+
   void add_missing(std::size_t port, const Box& cell, std::span<const ReplicaId> holders) {
     ports_[port].missing += static_cast<double>(cell.size());
     const std::size_t origin = port_of(holders.front());
     if (std::ranges::all_of(holders, [&](ReplicaId id) { return port_of(id) == origin; })) {
-      ports_[origin].must_send.add(cell);
+      ports_[origin].must_send.add(cell, keeps_boxes_);
       if (origin != port) ports_[port].origins.insert(origin);
     }
     const auto is_near = [&](ReplicaId id) { return leaders_[port_of(id)] == leaders_[port]; };
-    if (std::ranges::none_of(holders, is_near)) islands_[leaders_[port]].entering.add(cell);
+    if (std::ranges::none_of(holders, is_near))
+      islands_[leaders_[port]].entering.add(cell, keeps_boxes_);
   }
 
   // Nothing takes no time, and neither does what has no link: that step is refused.
@@ -181,29 +197,30 @@ class Bound {
 
   // A port must receive and send its bytes. And since it hears from one other at a time, the ports
   // whose data it has can at most double with each latency.
-  [[nodiscard]] double port_bound(const Port& port) const {
+  [[nodiscard]] double port_bound(const Port& port, Count how) const {
     const double longest =
         std::max(moving(port.missing, port.rate_in),
-                 moving(std::max(port.must_send.count(), port.must_feed), port.rate_out));
+                 moving(std::max(port.must_send.count(how), port.must_feed), port.rate_out));
     if (longest == 0) return 0;
     const auto doublings = static_cast<double>(std::bit_width(port.origins.size()));
     return std::max(latency_ns_ + longest, doublings * latency_ns_);
   }
 
   // What enters an island takes a slow link once. At best its ports share all receiving evenly.
-  [[nodiscard]] double island_bound(const Island& island) const {
+  [[nodiscard]] double island_bound(const Island& island, Count how) const {
     double missing = 0;
     double rate_in = crossing_rate_;
     for (const std::size_t port : island.ports) {
       missing += ports_[port].missing;
       rate_in = std::max(rate_in, ports_[port].rate_in);
     }
-    const double entering = island.entering.count();
+    const double entering = island.entering.count(how);
     const double total = moving(entering, crossing_rate_) + moving(missing - entering, rate_in);
     return total == 0 ? 0 : latency_ns_ + total / static_cast<double>(island.ports.size());
   }
 
   const Directory& directory_;
+  bool keeps_boxes_;
   std::map<Memory, std::size_t> numbers_;
   std::vector<Port> ports_;
   std::vector<std::size_t> leaders_;       // For each port, the one that stands for its island.
@@ -216,18 +233,18 @@ class Bound {
 }  // namespace
 
 double finish_bound_ns(const Directory& before, const Step& step) {
-  std::map<ReplicaId, Elements> requested;
+  Reads reads;
   for (const Request& request : step.requests) {
     if (request.op != Operation::read && request.op != Operation::write) continue;
     request.ranges.for_each([&](const Box& box) {
-      if (!box.empty()) requested[request.replica].add(box);
+      if (!box.empty()) reads[request.replica].add(box, true);
     });
   }
-  Bound bound(before);
-  for (const auto& [reader, elements] : requested) {
-    bound.add_read(reader, elements.region());
-  }
-  return bound.nanoseconds();
+  // Uniting the boxes takes the most work, and is left out where it could add little.
+  const Bound rough(before, reads, false);
+  const double at_least = rough.nanoseconds(Count::at_least);
+  if (rough.nanoseconds(Count::at_most) <= 1.01 * at_least) return at_least;
+  return Bound(before, reads, true).nanoseconds(Count::exactly);
 }
 
 }  // namespace copyplan

@@ -28,6 +28,7 @@ copyplan_library(planner
   routing/joint.cpp
   routing/merger.cpp
   routing/network.cpp
+  routing/relays.cpp
   routing/router.cpp
   routing/sequencer.cpp
   routing/spanning_tree.cpp

@@ -53,7 +53,7 @@ void apply(Directory& directory, const Step& step, const Schedule& schedule) {
 Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunction& plan) {
   Outcome outcome{initial_directory(scenario), std::nullopt};
   Directory& directory = outcome.directory;
-  Planner planner;
+  std::optional<Planner> planner(std::in_place);
   Schedule schedule;
   for (std::size_t index = 0; index < scenario.steps.size(); ++index) {
     const Step& step = scenario.steps[index];
@@ -61,13 +61,15 @@ Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunctio
       if (plan) {
         schedule = plan(directory, step);
       } else {
-        plan_step(planner, directory, step, schedule);
+        plan_step(*planner, directory, step, schedule);
       }
     } catch (const Error& error) {
       if (error.code == ErrorCode::invalid_argument) throw;
       outcome.refusal = Refusal{index, error};
       break;
     }
+    // The planner's scratch can be as large as all that the visitor and the commit then need.
+    if (index + 1 == scenario.steps.size()) planner.reset();
     see(index, directory, schedule);
     if (plan) {
       apply(directory, step, schedule);

@@ -187,8 +187,8 @@ void StepPlanner::plan_heuristically(const Task& task, Schedule& out) {
 
 // Relays the loaded task if that costs less than its direct links. If not, it is left loaded.
 bool StepPlanner::plan_shortcut(const Task& task, Schedule& out) {
-  if (!relays_may_pay(*state_, senders_, direct_.sources.linked(), task.to)) return false;
   const Problem problem = problem_of({&task, 1});
+  if (!joint_.may_have_shortcut(problem, direct_.sources.linked())) return false;
   if (Draft* const draft = joint_.plan_shortcut(problem)) {
     write_draft(*draft, out);
     return true;
@@ -236,16 +236,6 @@ void StepPlanner::assign_rounds(std::span<const Move> moves) {
   if (options_->overflow == Overflow::rounds) fitter_.assign_rounds(moves, *options_, rounds_);
 }
 
-Index StepPlanner::bytes_of(std::span<const Move> moves) const {
-  Index total = 0;
-  for (const Move& move : moves) {
-    if (__builtin_add_overflow(total, move.box.size() * state_->shape.element_bytes(), &total)) {
-      fail(ErrorCode::too_large, "the schedule would move 2^64 bytes or more");
-    }
-  }
-  return total;
-}
-
 std::span<const ReplicaId> StepPlanner::parties_of(std::span<const Move> moves) {
   parties_.clear(state_->slots.size());
   for (const Move& move : moves) {
@@ -281,16 +271,13 @@ void StepPlanner::write_moves(bool optimal, Schedule& out) {
 }
 
 void StepPlanner::write_draft(Draft& draft, Schedule& out) {
-  const Index total = bytes_of(draft.moves);
   assign_rounds(draft.moves);
   if (!rounds_.empty()) joint_.time_in_rounds(draft, rounds_);
-  Cost cost = 0;
-  for (const Draft::Leg& leg : draft.legs) cost += leg.cost;
   ScheduleWriter writer(out, *state_, purpose_, fills_ranges(false), draft.moves.size(),
                         draft.waits.size(), parties_of(draft.moves));
   add_moves(draft.moves, writer);
   for (const auto [copy, earlier] : draft.waits) writer.add_wait(copy, earlier);
-  writer.finish({total, cost, draft.finish, draft.moves.empty()});
+  writer.finish({draft.bytes, draft.cost, draft.finish, draft.moves.empty()});
 }
 
 }  // namespace copyplan::detail

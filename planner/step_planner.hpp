@@ -32,7 +32,6 @@ class StepPlanner {
   [[nodiscard]] bool fills_ranges(bool is_direct) const;
   void write_stretches(std::span<const Stretch> stretches, bool optimal, Schedule& out);
   void assign_rounds(std::span<const Move> moves);
-  [[nodiscard]] Index bytes_of(std::span<const Move> moves) const;
   std::span<const ReplicaId> parties_of(std::span<const Move> moves);
   void add_moves(std::span<const Move> moves, ScheduleWriter& writer) const;
   void write_moves(bool optimal, Schedule& out);

@@ -29,6 +29,8 @@ struct Draft {
   std::vector<Wait> waits;  ///< Sorted.
   Busiest sender;
   Busiest receiver;
+  Index bytes = 0;
+  Cost cost = 0;
   Cost finish = 0;
 };
 

@@ -25,7 +25,7 @@ Islands::Nearest Islands::nearest(std::uint32_t port) const {
   return best;
 }
 
-// Moves on while the nearest port has nearer ones, or a host would claim all the GPUs around it.
+// Moves on while the nearest port has nearer ones, or a host would stake all the GPUs around it.
 std::uint32_t Islands::find_centre() {
   std::uint32_t centre = left_.front();
   Nearest own = nearest(centre);

@@ -26,14 +26,18 @@ Draft& JointPlanner::conclude() {
   return *best_;
 }
 
-// A draft replaces the best so far if it finishes before this. A direct one needs no margin, and no
-// margin reaches past a direct one, so the result is never later than direct copies.
+// A draft replaces the best so far if it finishes before this, unless the goal decides. A direct
+// one needs no margin, and no margin reaches past a direct one, so the result is never later than
+// that.
 Cost JointPlanner::deadline(const Draft& draft, Kind kind) const {
   if (best_ == nullptr) return kNever;
   const std::size_t copies = draft.moves.size();
   const std::size_t best_copies = best_->moves.size();
   if (problem_->options.goal == Goal::copies && copies != best_copies) {
     return copies < best_copies ? kNever : 0;
+  }
+  if (problem_->options.goal == Goal::bytes && draft.bytes != best_->bytes) {
+    return draft.bytes < best_->bytes ? kNever : 0;
   }
   const Cost finish = best_->finish;
   const bool has_fewer_waits = kind == Kind::flat && !best_->waits.empty();
@@ -45,7 +49,6 @@ Cost JointPlanner::deadline(const Draft& draft, Kind kind) const {
 
 // Orders a draft that fits the caps, and returns whether it is now the best.
 bool JointPlanner::consider(Draft& draft, Kind kind) {
-  network_.enter(draft.moves);
   sequencer_.weigh(draft);
   const Cost due = deadline(draft, kind);
   draft.finish = draft.floor();
@@ -85,7 +88,6 @@ void JointPlanner::try_chained() {
 
 // The merged draft goes first: where it wins by far, the plain one need not even be ordered.
 void JointPlanner::try_direct() {
-  network_.enter(plain_.moves);
   if (merger_.merge(plain_.moves, spare().moves)) try_moves(spare(), Kind::passing_on);
   if (merger_.is_ragged()) try_chained();
   try_moves(plain_, Kind::flat);
@@ -103,7 +105,7 @@ void JointPlanner::try_shortcuts() {
   const Move slowest = std::ranges::max(plain_.moves, {}, [&](const Move& move) {
     return network_.price(move.from, move.to).per_byte;
   });
-  if (!relays_may_pay(problem_->state, problem_->senders, {&slowest.from, 1}, slowest.to)) return;
+  if (!router_.relays_may_pay(*problem_, slowest.box, {&slowest.from, 1}, slowest.to)) return;
   if (!stages_.route(nullptr)) return;
   spare().moves.clear();
   stages_.solve({}, spare().moves);
@@ -113,13 +115,30 @@ void JointPlanner::try_shortcuts() {
 }
 
 void JointPlanner::try_tree() {
-  network_.enter(plain_.moves);
   tree_.grow(plain_.moves);
   if (stages_.route(&tree_)) try_fitted(Kind::passing_on);
 }
 
-// Whether the busiest sender or receiver spends much of its time on bytes that also go to others
-// who could pass them on. It looks at a few of that port's copies, drawn by their duration.
+// How many elements of a copy of the best draft also go to others or, if only a faster link would
+// help, to others who have one to its destination.
+Index JointPlanner::shared_elements(std::size_t copy, bool needs_faster_link) const {
+  const Move& move = best_->moves[copy];
+  const Index all = move.box.size();
+  Index shared = 0;
+  for (const Move& other : best_->moves) {
+    const Index size = other.to == move.to ? 0 : shared_size(move.box, other.box);
+    if (size == 0) continue;
+    const Price price = network_.price(other.to, move.to);
+    const bool is_faster = price.exists() && price.per_byte < best_->legs[copy].per_byte;
+    if (needs_faster_link && !is_faster) continue;
+    shared += size;
+    if (shared >= all) return all;
+  }
+  return shared;
+}
+
+// Whether the busiest sender or receiver spends an eighth of its time on bytes that others could
+// pass on. It looks at a few of that port's copies, at even steps through its time.
 bool JointPlanner::could_be_relieved(bool is_sender) const {
   constexpr Cost kSamples = 8;
   const Draft& draft = *best_;
@@ -127,54 +146,47 @@ bool JointPlanner::could_be_relieved(bool is_sender) const {
   // Where the busiest receiver never waits, only a faster link to it can help.
   const bool any_helps = draft.finish - margin_of(draft.finish) > draft.receiver.load;
   if (is_sender && !any_helps) return false;
-  const Cost stride = busiest.load / kSamples + 1;
-  Cost passed = stride / 2;
-  Cost shared_time = 0;
-  for (std::size_t i = 0; i < draft.moves.size(); ++i) {
+  const Cost step = busiest.load / kSamples + 1;
+  Cost passed = step / 2;
+  Cost shared_percent = 0;  // Summed over the samples.
+  for (std::size_t i = 0; i < draft.moves.size() && shared_percent < 100; ++i) {
     const Draft::Leg& leg = draft.legs[i];
     if ((is_sender ? leg.sender : leg.receiver) != busiest.port) continue;
     passed += leg.cost;
-    if (passed < stride) continue;
-    const Cost samples = passed / stride;
-    passed %= stride;
-    const Move& move = draft.moves[i];
-    Cost shared = 0;
-    for (const Move& other : draft.moves) {
-      const Index size = other.to == move.to ? 0 : shared_size(move.box, other.box);
-      if (size == 0) continue;
-      const Price price = network_.price(other.to, move.to);
-      if (any_helps || (price.exists() && price.per_byte < leg.per_byte)) shared += size;
-    }
-    const Cost bytes =
-        std::min(shared, Cost{move.box.size()}) * problem_->state.shape.element_bytes();
-    constexpr Cost kWhole = 64;
-    shared_time += samples * (bytes * leg.per_byte / (leg.cost / kWhole + 1));
-    if (shared_time >= kWhole) return true;  // An eighth of the samples.
+    if (passed < step) continue;
+    const Index elements = shared_elements(i, !any_helps);
+    const Cost time = Cost{elements} * problem_->state.shape.element_bytes() * leg.per_byte;
+    shared_percent += passed / step * (time / (leg.cost / 100 + 1));
+    passed %= step;
   }
-  return false;
+  return shared_percent >= 100;
 }
 
 // Tries whole chunks, then pieces down to the size that should be best, and on while that gains.
 void JointPlanner::try_spread() {
   if (!could_be_relieved(false) && !could_be_relieved(true)) return;
-  network_.enter(plain_.moves);
   if (!spreader_.load(plain_.moves)) return;
   const Index best_piece = spreader_.best_piece();
   const Options& options = problem_->options;
   const Cost most_copies = options.overflow == Overflow::refuse ? options.max_copies : kNoCap;
+  // Time in which the busiest receiver waits shrinks with the pieces, and seldom much faster.
+  Cost expected_wait = 0;
   Index piece = spreader_.largest_chunk();
   while (true) {
     Draft& draft = spare();
     const Cost due = best_->finish - margin_of(best_->finish);
-    const bool has_gained = spreader_.spread(piece, due, draft.moves) &&
+    const bool has_gained = spreader_.spread(piece, due - expected_wait, draft.moves) &&
                             fitter_.admit(draft.moves, has_relays_) &&
                             consider(draft, Kind::passing_on);
     if (piece == 1 || (piece <= best_piece && !has_gained)) return;
-    piece = (piece + 1) / 2;
-    if (spreader_.copies_with(piece) > most_copies) return;
-    while (piece / 4 > best_piece && spreader_.copies_with(piece / 2) <= most_copies) {
+    const bool is_cut = piece < spreader_.largest_chunk();
+    if (is_cut && spreader_.longest_sending() >= due) return;
+    expected_wait = has_gained ? (draft.finish - draft.receiver.load) / 4 * 3 : expected_wait;
+    do {
       piece = (piece + 1) / 2;
-    }
+      expected_wait /= 2;
+    } while (piece / 4 > best_piece && spreader_.copies_with(piece / 2) <= most_copies);
+    if (spreader_.copies_with(piece) > most_copies) return;
   }
 }
 

@@ -16,12 +16,21 @@ class JointPlanner {
  public:
   JointPlanner(DirectSolver& direct, CapFitter& fitter, HolderSets& sets,
                std::pmr::memory_resource* memory)
-      : fitter_(fitter), network_(memory), stages_(direct, network_, sets, memory) {}
+      : fitter_(fitter),
+        network_(memory),
+        router_(sets, memory),
+        stages_(direct, network_, router_, sets, memory) {}
 
   /// Plans for the earliest finish. Throws `uninitialized`, `no_route` and `cap_exceeded`.
   Draft& plan_together(const Problem& problem);
   /// Plans one request, which direct links cannot serve, for the least cost. Throws likewise.
   Draft& plan_relayed(const Problem& problem);
+  /// False only if `plan_shortcut` would find none, for a task with these linked sources.
+  bool may_have_shortcut(const Problem& problem, std::span<const ReplicaId> sources) {
+    const Task& task = problem.tasks.front();
+    return !are_shortest(problem.state, sources, task.to) &&
+           router_.relays_may_pay(problem, task.wanted.bounds(), sources, task.to);
+  }
   /// Plans one request that direct links could serve. Null unless relays cost less and fit the
   /// caps.
   Draft* plan_shortcut(const Problem& problem);
@@ -49,6 +58,7 @@ class JointPlanner {
   void try_chained();
   void try_shortcuts();
   void try_tree();
+  [[nodiscard]] Index shared_elements(std::size_t copy, bool needs_faster_link) const;
   [[nodiscard]] bool could_be_relieved(bool is_sender) const;
   void try_spread();
   Draft& conclude();
@@ -56,6 +66,7 @@ class JointPlanner {
   CapFitter& fitter_;
   Network network_;
   Timetable timetable_;
+  Router router_;
   Stages stages_;
   Merger merger_{network_};
   Spreader spreader_{network_, timetable_};

@@ -9,8 +9,7 @@
 namespace copyplan::detail {
 namespace {
 
-constexpr std::uint32_t kLevelsPerAxis = 32;
-constexpr std::uint32_t kTopLevel = kLevelsPerAxis * kMaxRank;
+constexpr std::uint32_t kLevelsPerAxis = std::bit_width(kMaxReplicas);
 
 }  // namespace
 
@@ -41,7 +40,7 @@ void Merger::place_senders() {
 std::uint32_t Merger::level_of(const Move& move) const {
   const std::uint32_t from = network_.member(move.from);
   const std::uint32_t to = network_.member(move.to);
-  if (!members_[to].sends) return kTopLevel;
+  if (!members_[to].sends) return kLevelsPerAxis * static_cast<std::uint32_t>(rank_) + 1;
   for (std::size_t axis = 0; axis < rank_; ++axis) {
     const Index differing = places_[from * rank_ + axis] ^ places_[to * rank_ + axis];
     if (differing == 0) continue;
@@ -55,38 +54,46 @@ std::span<const Merger::Arrival> Merger::arrivals_of(const Batch& batch) const {
   return std::span(arrivals_).subspan(batch.first, batch.size);
 }
 
-// Their turns go by level, and within a level those with the same bounds follow each other.
+std::pair<Index, Index> Merger::ends_of(const Box& box) const {
+  const Box& whole = network_.state().shape.whole();
+  std::pair<Index, Index> ends;
+  for (std::size_t axis = 0; axis < rank_; ++axis) {
+    ends.first = ends.first * whole[axis].end + box[axis].begin;
+    ends.second = ends.second * whole[axis].end + box[axis].end - 1;
+  }
+  return ends;
+}
+
 void Merger::form_batches() {
-  constexpr int kDigestBits = 24;
   by_reader_.fill(members_.size(), direct_.size(),
                   [&](std::uint32_t i) { return network_.member(direct_[i].to); });
   arrivals_.clear();
   batches_.clear();
-  turns_.clear();
+  std::uint32_t levels = 0;
   for (std::uint32_t member = 0; member < members_.size(); ++member) {
-    std::uint32_t next = next_number(arrivals_);
-    members_[member].first_arrival = next;
+    const std::uint32_t first = next_number(arrivals_);
+    members_[member].first_arrival = first;
     for (const std::uint32_t i : by_reader_[member]) arrivals_.push_back({level_of(direct_[i]), i});
-    std::ranges::sort(std::span(arrivals_).subspan(next));
-    while (next < arrivals_.size()) {
-      const auto [level, move] = arrivals_[next];
-      Batch& batch = batches_.emplace_back(direct_[move].box, direct_[move].to, next, 0U, false);
-      Index elements = 0;
-      for (; next < arrivals_.size() && arrivals_[next].level == level; ++next) {
-        const Box& box = direct_[arrivals_[next].move].box;
-        for (std::size_t axis = 0; axis < rank_; ++axis) {
-          batch.bounds[axis] = hull(batch.bounds[axis], box[axis]);
-        }
-        elements += box.size();
-      }
-      batch.size = next - batch.first;
-      batch.is_full = elements == batch.bounds.size();
-      const std::uint64_t digest = digest_of(batch.bounds) >> (64 - kDigestBits);
-      turns_.push_back({std::uint64_t{level} << kDigestBits | digest, next_number(batches_) - 1});
+    std::ranges::sort(std::span(arrivals_).subspan(first));
+    for (std::uint32_t i = first; i < arrivals_.size(); ++i) {
+      const auto [level, move] = arrivals_[i];
+      const std::pair ends = ends_of(direct_[move].box);
+      if (i == first || level != batches_.back().level) batches_.push_back({level, i, 0, ends});
+      Batch& batch = batches_.back();
+      ++batch.size;
+      batch.ends = {std::min(batch.ends.first, ends.first),
+                    std::max(batch.ends.second, ends.second)};
+      levels = std::max(levels, level + 1);
     }
   }
-  const auto key = [](const Turn& turn) { return std::pair(turn.order, turn.batch); };
-  std::ranges::sort(turns_, {}, key);
+  // Within a level the turns go through the array, so batches of one box follow each other.
+  turns_.fill(levels, batches_.size(), [&](std::uint32_t i) { return batches_[i].level; });
+  for (std::uint32_t level = 0; level < levels; ++level) {
+    if (turns_[level].size() < 2) continue;
+    std::ranges::sort(turns_[level], [&](std::uint32_t a, std::uint32_t b) {
+      return std::tie(batches_[a].ends, a) < std::tie(batches_[b].ends, b);
+    });
+  }
 }
 
 // Whether a replica that holds so many elements of a box gets the rest by the copies so far.
@@ -114,27 +121,53 @@ bool Merger::will_have(ReplicaId id, const Box& box, Index held) {
   return held == box.size();
 }
 
-// Queues those of the batch's senders that have all of it. A run of batches asks each only once.
-void Merger::queue_carriers(const Batch& batch, std::uint32_t run) {
+// Finds the bounds of a batch, and returns whether its copies fill them.
+bool Merger::open(const Batch& batch) {
+  Box bounds = direct_[arrivals_[batch.first].move].box;
+  Index elements = 0;
   for (const Arrival& arrival : arrivals_of(batch)) {
-    const Move& move = direct_[arrival.move];
-    members_[network_.member(move.from)].given += move.box.size();
+    const Box& box = direct_[arrival.move].box;
+    for (std::size_t axis = 0; axis < rank_; ++axis) bounds[axis] = hull(bounds[axis], box[axis]);
+    elements += box.size();
   }
-  for (const Arrival& arrival : arrivals_of(batch)) {
+  if (run_ == 0 || first_difference(&bounds[0], &bounds_[0], rank_) < rank_) {
+    bounds_ = bounds;
+    ++run_;
+    carriers_.clear();
+    first_carrier_ = 0;
+  }
+  return elements == bounds.size();
+}
+
+// Queues those of the batch's senders that have all of it. A run of batches asks each only once.
+// Where one is enough, it is most likely the one that gives the most.
+void Merger::queue_carriers(const Batch& batch, bool wants_one) {
+  const auto sender_of = [&](const Arrival& arrival) -> Member& {
+    return members_[network_.member(direct_[arrival.move].from)];
+  };
+  const auto ask = [&](const Arrival& arrival) {
+    Member& sender = sender_of(arrival);
     const ReplicaId id = direct_[arrival.move].from;
-    Member& sender = members_[network_.member(id)];
-    const Index given = std::exchange(sender.given, 0);
-    if (std::exchange(sender.queued_in, run) != run && will_have(id, batch.bounds, given)) {
+    if (std::exchange(sender.queued_in, run_) != run_ && will_have(id, bounds_, sender.given)) {
       carriers_.push_back({id, 0});
     }
+  };
+  const std::span arrivals = arrivals_of(batch);
+  for (const Arrival& arrival : arrivals)
+    sender_of(arrival).given += direct_[arrival.move].box.size();
+  if (wants_one) {
+    ask(std::ranges::max(arrivals, {}, [&](const Arrival& own) { return sender_of(own).given; }));
   }
+  if (!wants_one || carriers_.empty()) std::ranges::for_each(arrivals, ask);
+  for (const Arrival& arrival : arrivals) sender_of(arrival).given = 0;
 }
 
 Cost Merger::end_of(const Carrier& from, ReplicaId to, const Box& box) const {
   const Cost sent = clocks_[network_.port(from.id)].sent;
   const Cost received = clocks_[network_.port(to)].received;
   const Cost cost = network_.price(from.id, to).of(network_.bytes(box));
-  return std::min(std::max({from.ready, sent, received}) + cost, kNever);
+  if (cost >= kNever) return kNever;
+  return std::min(std::max({from.ready, sent, received}) + cost, kNever / 2);
 }
 
 void Merger::add(const Move& move, Cost end) {
@@ -143,25 +176,29 @@ void Merger::add(const Move& move, Cost end) {
   out_->push_back(move);
 }
 
+void Merger::add_as_it_is(const Move& move) {
+  add(move, end_of({move.from, 0}, move.to, move.box));
+}
+
 // Takes a full batch as one copy, from the carrier near the front of the queue that ends first.
 bool Merger::take_whole(const Batch& batch) {
   constexpr std::size_t kLookAhead = 8;
+  const Move& first = direct_[arrivals_[batch.first].move];
   const std::span front = std::span(carriers_).subspan(first_carrier_);
   Carrier* best = nullptr;
   Cost best_end = kNever;
   for (Carrier& carrier : front.first(std::min(front.size(), kLookAhead))) {
-    const Cost end = end_of(carrier, batch.to, batch.bounds);
+    const Cost end = end_of(carrier, first.to, bounds_);
     if (end >= best_end) continue;
     best = &carrier;
     best_end = end;
   }
   if (best == nullptr) return false;
 
-  const Move& first = direct_[arrivals_[batch.first].move];
   if (batch.size == 1) {
-    if (best_end > end_of({first.from, 0}, batch.to, batch.bounds)) return false;
+    if (best_end > end_of({first.from, 0}, first.to, bounds_)) return false;
   } else {
-    Cost saved = -network_.price(best->id, batch.to).of(network_.bytes(batch.bounds));
+    Cost saved = -network_.price(best->id, first.to).of(network_.bytes(bounds_));
     for (const Arrival& arrival : arrivals_of(batch)) {
       saved += cost_of(network_.state(), direct_[arrival.move]);
       if (saved >= 0) break;
@@ -169,7 +206,7 @@ bool Merger::take_whole(const Batch& batch) {
     if (saved < 0) return false;
   }
   passes_on_ |= batch.size > 1 || best->id != first.from;
-  add({batch.bounds, best->id, batch.to}, best_end);
+  add({bounds_, best->id, first.to}, best_end);
   // The carrier goes to the back of the queue.
   const Carrier chosen = *best;
   std::shift_right(front.data(), best + 1, 1);
@@ -231,7 +268,22 @@ void Merger::take_in_parts(const Batch& batch) {
   for (std::size_t axis = rank_; any_has_gained && parts_.size() > 1 && axis-- > 0;) {
     join_parts(axis);
   }
-  for (const Move& part : parts_) add(part, end_of({part.from, 0}, part.to, part.box));
+  for (const Move& part : parts_) add_as_it_is(part);
+}
+
+// A batch is alone if those before and after it have other bounds.
+void Merger::take(const Batch& batch, bool is_alone) {
+  const Move& first = direct_[arrivals_[batch.first].move];
+  if (is_alone && batch.size == 1) {
+    add_as_it_is(first);
+  } else if (open(batch)) {
+    queue_carriers(batch, is_alone);
+    if (!take_whole(batch)) take_in_parts(batch);
+    carriers_.push_back({first.to, clocks_[network_.port(first.to)].received});
+  } else {
+    take_in_parts(batch);
+  }
+  members_[network_.member(first.to)].arrived += batch.size;
 }
 
 bool Merger::merge(std::span<const Move> direct, std::vector<Move>& out) {
@@ -245,21 +297,19 @@ bool Merger::merge(std::span<const Move> direct, std::vector<Move>& out) {
   clocks_.assign(network_.ports(), {});
   place_senders();
   form_batches();
+  const std::span turns = turns_.all();
+  const auto are_alike = [&](std::uint32_t a, std::uint32_t b) {
+    return batches_[a].ends == batches_[b].ends;
+  };
+  // Nothing can be merged or passed on if each copy is a batch, and no two batches are alike.
+  const bool has_no_pair = std::ranges::adjacent_find(turns, are_alike) == turns.end();
+  if (has_no_pair && batches_.size() == direct.size()) return false;
 
-  const Batch* previous = nullptr;
-  std::uint32_t run = 0;
-  for (const Turn& turn : turns_) {
-    const Batch& batch = batches_[turn.batch];
-    if (previous == nullptr || previous->bounds != batch.bounds) {
-      ++run;
-      carriers_.clear();
-      first_carrier_ = 0;
-    }
-    previous = &batch;
-    if (batch.is_full) queue_carriers(batch, run);
-    if (!batch.is_full || !take_whole(batch)) take_in_parts(batch);
-    members_[network_.member(batch.to)].arrived += batch.size;
-    if (batch.is_full) carriers_.push_back({batch.to, clocks_[network_.port(batch.to)].received});
+  run_ = 0;
+  for (std::size_t i = 0; i < turns.size(); ++i) {
+    const bool follows = i > 0 && are_alike(turns[i - 1], turns[i]);
+    const bool leads = i + 1 < turns.size() && are_alike(turns[i], turns[i + 1]);
+    take(batches_[turns[i]], !follows && !leads);
   }
   return passes_on_;
 }

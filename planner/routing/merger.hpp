@@ -27,20 +27,16 @@ class Merger {
  private:
   // What one reader gets at one level: a part of `arrivals_`.
   struct Batch {
-    Box bounds;
-    ReplicaId to;
+    std::uint32_t level;
     std::uint32_t first;
     std::uint32_t size;
-    bool is_full;  // The copies fill the bounds.
+    // Where its first and its last element lie in the array. Batches of one box agree in these.
+    std::pair<Index, Index> ends;
   };
   struct Arrival {
     std::uint32_t level;
     std::uint32_t move;
     auto operator<=>(const Arrival&) const = default;
-  };
-  struct Turn {
-    std::uint64_t order;
-    std::uint32_t batch;
   };
   struct Member {
     bool sends = false;
@@ -60,16 +56,20 @@ class Merger {
 
   void place_senders();
   [[nodiscard]] std::uint32_t level_of(const Move& move) const;
+  [[nodiscard]] std::pair<Index, Index> ends_of(const Box& box) const;
   void form_batches();
   [[nodiscard]] std::span<const Arrival> arrivals_of(const Batch& batch) const;
   bool will_have(ReplicaId id, const Box& box, Index held);
-  void queue_carriers(const Batch& batch, std::uint32_t run);
+  bool open(const Batch& batch);
+  void queue_carriers(const Batch& batch, bool wants_one);
   [[nodiscard]] Cost end_of(const Carrier& from, ReplicaId to, const Box& box) const;
   bool take_whole(const Batch& batch);
   bool absorb(Move& a, const Move& b);
   void join_parts(std::size_t axis);
   void take_in_parts(const Batch& batch);
+  void take(const Batch& batch, bool is_alone);
   void add(const Move& move, Cost end);
+  void add_as_it_is(const Move& move);
 
   const Network& network_;
   std::span<const Move> direct_;
@@ -86,7 +86,9 @@ class Merger {
   BoxIndex arrival_index_;
   bool is_indexed_ = false;
   std::vector<Batch> batches_;
-  std::vector<Turn> turns_;
+  Buckets turns_;  // The batches by level.
+  Box bounds_;     // Of the batch that is open. A run is the batches in a row that have the same.
+  std::uint32_t run_ = 0;
   std::vector<Carrier> carriers_;  // A queue, from `first_carrier_` on.
   std::size_t first_carrier_ = 0;
   std::vector<Clock> clocks_;

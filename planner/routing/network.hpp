@@ -27,6 +27,7 @@ class Network {
   }
 
   [[nodiscard]] bool has(ReplicaId id) const { return members_.contains(id); }
+  [[nodiscard]] std::span<const ReplicaId> replicas() const { return members_.ids(); }
   [[nodiscard]] std::size_t members() const { return members_.size(); }
   [[nodiscard]] std::size_t ports() const { return residents_.size(); }
   [[nodiscard]] std::uint32_t member(ReplicaId id) const {

@@ -2,45 +2,37 @@
 
 #include <algorithm>
 #include <map>
+#include <utility>
 
 #include "cells/mender.hpp"
 
 namespace copyplan::detail {
-namespace {
 
-// No price of `price_with(id)`, over the replicas that may relay, is lower in either part.
-Price least_price(const State& state, const Senders& senders, auto price_with) {
-  Price least;
-  least.per_byte = kNoCap / 4;
-  for (ReplicaId id = 0; id < state.slots.size(); ++id) {
-    if (!state.slots[id].in_use || !senders.allows(id)) continue;
-    const Price price = price_with(id);
-    if (!price.exists()) continue;
-    least.latency = std::min(least.latency, price.latency);
-    least.per_byte = std::min(least.per_byte, price.per_byte);
-  }
-  return least;
+bool Router::relays_may_pay(const Problem& problem, const Box& bounds,
+                            std::span<const ReplicaId> sources, ReplicaId to) {
+  if (are_shortest(problem.state, sources, to)) return false;
+  relays_.find(problem.state, problem.senders, bounds);
+  return relays_.may_undercut(sources, to);
 }
 
-}  // namespace
+// Unites by halves, since adding to a wide set costs its size.
+Holders Router::set_of(std::span<const Stake> stakes) {
+  if (stakes.size() == 1) return sets_.only(stakes.front().id);
+  const std::size_t half = stakes.size() / 2;
+  return sets_.united(set_of(stakes.first(half)), set_of(stakes.subspan(half)));
+}
 
-bool relays_may_pay(const State& state, const Senders& senders, std::span<const ReplicaId> sources,
-                    ReplicaId to) {
-  // Of the default links, only the one between hosts is slower than two others.
-  const auto is_gpu = [&](ReplicaId id) { return state.slots[id].site.memory.is_gpu; };
-  if (state.topology->is_default() && (is_gpu(to) || std::ranges::all_of(sources, is_gpu))) {
-    return false;
+// Gives each element of the map the set of the replicas with a stake in it.
+void Router::paint(std::span<Stake> stakes, CellMap& map) {
+  std::ranges::sort(stakes);
+  for (auto first = stakes.begin(); first != stakes.end();) {
+    const auto last = std::find_if(first, stakes.end(),
+                                   [&](const Stake& stake) { return stake.box != first->box; });
+    Edit edit = Edit::gain(sets_, first->id);
+    edit.add = set_of({first, last});
+    map.update(first->box, edit);
+    first = last;
   }
-  const Price last =
-      least_price(state, senders, [&](ReplicaId id) { return price_of(state, id, to); });
-  return std::ranges::any_of(sources, [&](ReplicaId source) {
-    const Price direct = price_of(state, source, to);
-    if (direct == last) return false;
-    const Price first =
-        least_price(state, senders, [&](ReplicaId id) { return price_of(state, source, id); });
-    return first.exists() && (first.latency + last.latency < direct.latency ||
-                              first.per_byte + last.per_byte < direct.per_byte);
-  });
 }
 
 Price Router::price(ReplicaId from, ReplicaId to) const {
@@ -73,63 +65,62 @@ void Router::refuse(const Cell& cell, ReplicaId needer) const {
               cell.box);
 }
 
+void Router::reach(std::uint32_t place, std::uint32_t needer, const Distance& distance,
+                   std::uint32_t next) {
+  Place& own = places_[place];
+  if (own.searched_for == needer && own.distance <= distance) return;
+  own.searched_for = needer;
+  own.distance = distance;
+  own.next = next;
+  frontier_.emplace_back(distance, place);
+  std::ranges::push_heap(frontier_, std::greater{});
+}
+
 // Searches back from a needer for the cheapest way to a holder or to the tree so far.
-Router::Way Router::search(const Cell& cell, std::uint32_t needer, std::span<const Delivery> tree) {
-  const Index bytes = cell.box.size() * problem_->state.shape.element_bytes();
+Router::Way Router::search(const Cell& cell, std::uint32_t needer) {
+  const Network& network = relays_.network();
+  const Index bytes = network.bytes(cell.box);
   const std::uint32_t hop = problem_->options.goal == Goal::time ? 0 : 1;
-  const auto reach = [&](std::uint32_t at, const Distance& distance, std::uint32_t next) {
-    Place& place = places_[at];
-    if (place.searched_for == needer && place.distance <= distance) return;
-    place = {place.id, kNone, needer, next, distance};
-    frontier_.emplace_back(distance, at);
-    std::ranges::push_heap(frontier_, std::greater{});
-  };
   Way best;
   frontier_.clear();
-  reach(needer, {0, 0}, kNone);
+  reach(needer, needer, {0, 0}, kNone);
   while (!frontier_.empty() && frontier_.front().first < best.distance) {
     std::ranges::pop_heap(frontier_, std::greater{});
-    const Distance distance = frontier_.back().first;
-    const std::uint32_t at = frontier_.back().second;
+    const auto [distance, at] = frontier_.back();
     frontier_.pop_back();
     if (distance != places_[at].distance) continue;
-    const auto distance_from = [&](ReplicaId id) {
-      const Price link = price(id, places_[at].id);
-      return link.exists() ? Distance{distance.first + hop, distance.second + link.of(bytes)}
-                           : Way().distance;
-    };
-    const auto try_source = [&](ReplicaId id, std::uint32_t feeding) {
-      const Distance whole = distance_from(id);
-      if (whole < best.distance) best = {whole, id, feeding, at};
-    };
-    sets_.for_each(cell.holders, [&](ReplicaId id) { try_source(id, kNone); });
-    for (std::uint32_t i = 0; i < tree.size(); ++i) try_source(tree[i].to, i);
-    if (distance.first + 2 * hop > best.distance.first) continue;
-    for (std::uint32_t other = 0; other < places_.size(); ++other) {
-      if (places_[other].delivery != kNone) continue;
-      const Distance through = distance_from(places_[other].id);
-      if (through < best.distance) reach(other, through, at);
+    for (const std::uint32_t port : relays_.feeders(network.port(places_[at].id))) {
+      for (std::uint32_t i = last_places_[port]; i != kNone; i = places_[i].same_port) {
+        const Place& from = places_[i];
+        const Price link = price(from.id, places_[at].id);
+        const Distance whole{distance.first + hop, distance.second + link.of(bytes)};
+        if (!link.exists() || whole > best.distance) continue;
+        if (!from.is_holder && from.delivery == kNone) {
+          reach(i, needer, whole, at);
+        } else if (whole < best.distance || (from.is_holder && !places_[best.source].is_holder)) {
+          best = {whole, i, at};
+        }
+      }
     }
   }
   return best;
 }
 
-// Adds a way to the cell's deliveries, which are those of `out` from `first` on.
-void Router::follow(const Cell& cell, Way way, std::size_t first, std::vector<Delivery>& out) {
+void Router::follow(const Cell& cell, const Way& way, std::vector<Delivery>& out) {
   // A relay must be read by the delivery that it was filled for, or its copy would serve nobody.
   bool is_pinned = tree_ != nullptr;
+  const Place* source = &places_[way.source];
   for (std::uint32_t at = way.entry; at != kNone; at = places_[at].next) {
     const ReplicaId to = places_[at].id;
     std::uint32_t level = 1;
-    if (way.feeding != kNone) {
-      out[first + way.feeding].forwards = true;
-      level += out[first + way.feeding].level;
+    if (!source->is_holder) {
+      out[source->delivery].forwards = true;
+      level += out[source->delivery].level;
     }
-    if (tree_ != nullptr) level = tree_->turn(way.source, to);
-    way.feeding = static_cast<std::uint32_t>(out.size() - first);
-    places_[at].delivery = way.feeding;
-    out.push_back({cell.box, to, is_pinned ? way.source : Delivery::kAnySource, level});
-    way.source = to;
+    if (tree_ != nullptr) level = tree_->turn(source->id, to);
+    places_[at].delivery = next_number(out);
+    out.push_back({cell.box, to, is_pinned ? source->id : Delivery::kAnySource, level});
+    source = &places_[at];
     const bool is_relay = !sets_.contains(cell.needers, to);
     has_used_relay_ |= is_relay;
     is_pinned = is_relay || tree_ != nullptr;
@@ -144,37 +135,54 @@ bool Router::is_served_directly(const Cell& cell, ReplicaId needer) const {
   return is_linked;
 }
 
-bool Router::grow_tree(const Cell& cell, std::vector<Delivery>& out) {
-  const std::size_t first = out.size();
+void Router::list_places(const Cell& cell) {
+  const Network& network = relays_.network();
+  for (const Place& place : places_) last_places_[network.port(place.id)] = kNone;
   places_.clear();
   sets_.for_each(cell.covering, [&](ReplicaId id) {
-    if (sets_.contains(cell.holders, id)) return;
-    places_.push_back({id});
-    if (!sets_.contains(cell.needers, id) || !is_served_directly(cell, id)) return;
-    places_.back().delivery = static_cast<std::uint32_t>(out.size() - first);
-    out.push_back({cell.box, id});
+    const std::uint32_t previous =
+        std::exchange(last_places_[network.port(id)], next_number(places_));
+    places_.push_back({id, sets_.contains(cell.holders, id), previous});
   });
+}
+
+bool Router::grow_tree(const Cell& cell, std::vector<Delivery>& out) {
+  list_places(cell);
+  for (Place& place : places_) {
+    if (!sets_.contains(cell.needers, place.id) || !is_served_directly(cell, place.id)) continue;
+    place.delivery = next_number(out);
+    out.push_back({cell.box, place.id});
+  }
   for (std::uint32_t at = 0; at < places_.size(); ++at) {
     if (places_[at].delivery != kNone || !sets_.contains(cell.needers, places_[at].id)) continue;
-    const Way way = search(cell, at, std::span(out).subspan(first));
+    const Way way = search(cell, at);
     if (way.entry == kNone && tree_ != nullptr) return false;
     if (way.entry == kNone) refuse(cell, places_[at].id);
-    follow(cell, way, first, out);
+    follow(cell, way, out);
   }
   return true;
 }
 
-bool Router::route(const Problem& problem, const CellMap& needers, const Box& bounds,
-                   const SpanningTree* tree, std::vector<Delivery>& out) {
+bool Router::route(const Problem& problem, std::span<Stake> needs, const SpanningTree* tree,
+                   std::vector<Delivery>& out) {
   const State& state = problem.state;
   problem_ = &problem;
   tree_ = tree;
   has_used_relay_ = false;
-  CellMap windows(bounds, memory_);
-  for (ReplicaId id = 0; id < state.slots.size(); ++id) {
-    const Box part = intersection(state.slots[id].layout.window(), bounds);
-    if (state.slots[id].in_use && !part.empty()) windows.update(part, Edit::gain(sets_, id));
+  Box bounds = needs.front().box;
+  for (const Stake& need : needs) bounds = hull(bounds, need.box);
+  CellMap needers(bounds, memory_);
+  paint(needs, needers);
+
+  relays_.find(state, problem.senders, bounds);
+  places_.clear();
+  last_places_.assign(relays_.network().ports(), kNone);
+  windows_.clear();
+  for (const ReplicaId id : relays_.ids()) {
+    windows_.push_back({intersection(state.slots[id].layout.window(), bounds), id});
   }
+  CellMap windows(bounds, memory_);
+  paint(windows_, windows);
 
   // The way that a cell takes depends on its size, so the cells must not depend on the maps' cuts.
   // A piece's `sources` is the number of its three sets.

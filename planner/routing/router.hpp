@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "problem.hpp"
+#include "routing/relays.hpp"
 #include "routing/spanning_tree.hpp"
 
 namespace copyplan::detail {
@@ -19,16 +20,28 @@ struct Delivery {
   bool forwards = false;       ///< Whether a higher level relies on it.
 };
 
+/// A box that a replica needs, or that its window covers.
+struct Stake {
+  Box box;
+  ReplicaId id = 0;
+  auto operator<=>(const Stake&) const = default;
+};
+
 /// Finds relays. For each cell it grows one tree from the holders to all that need the cell, so
 /// that a relay fetches it once however many it serves.
 class Router {
  public:
-  Router(HolderSets& sets, std::pmr::memory_resource* memory) : sets_(sets), memory_(memory) {}
+  Router(HolderSets& sets, std::pmr::memory_resource* memory)
+      : sets_(sets), memory_(memory), relays_(memory) {}
 
-  /// `needers` maps each missing element, all inside `bounds`, to the replicas that need it.
-  /// Throws `no_route`. Given a tree, it keeps to its links and their turns, or returns false.
-  bool route(const Problem& problem, const CellMap& needers, const Box& bounds,
-             const SpanningTree* tree, std::vector<Delivery>& out);
+  /// False only if no relay for `bounds` costs less than the direct link from any of `sources`.
+  bool relays_may_pay(const Problem& problem, const Box& bounds, std::span<const ReplicaId> sources,
+                      ReplicaId to);
+
+  /// `needs` has all that is missing, and is reordered. Throws `no_route`. Given a tree, it keeps
+  /// to its links and their turns, and returns false if they are not enough.
+  bool route(const Problem& problem, std::span<Stake> needs, const SpanningTree* tree,
+             std::vector<Delivery>& out);
 
   /// Whether the last route gave a replica elements that it does not need.
   [[nodiscard]] bool has_used_relay() const { return has_used_relay_; }
@@ -42,8 +55,10 @@ class Router {
     Holders needers;
     Holders covering;  // The replicas whose windows cover it.
   };
-  struct Place {  // A replica that covers the current cell and does not hold it.
+  struct Place {  // A replica that covers the current cell.
     ReplicaId id;
+    bool is_holder;
+    std::uint32_t same_port;  // The previous place in its memory.
     std::uint32_t delivery = kNone;
     std::uint32_t searched_for = kNone;  // The rest is of the search for this needer.
     std::uint32_t next = kNone;
@@ -51,29 +66,32 @@ class Router {
   };
   struct Way {  // How a needer is reached: from `source` to `entry`, and on by `Place::next`.
     Distance distance{kNone, kNever};
-    ReplicaId source = 0;
-    std::uint32_t feeding = kNone;  // The delivery to `source`, unless that is a holder.
+    std::uint32_t source = kNone;
     std::uint32_t entry = kNone;
   };
 
+  Holders set_of(std::span<const Stake> stakes);
+  void paint(std::span<Stake> stakes, CellMap& map);
   [[nodiscard]] Price price(ReplicaId from, ReplicaId to) const;
   [[nodiscard]] bool is_served_directly(const Cell& cell, ReplicaId needer) const;
-  Way search(const Cell& cell, std::uint32_t needer, std::span<const Delivery> tree);
-  void follow(const Cell& cell, Way way, std::size_t first, std::vector<Delivery>& out);
+  void reach(std::uint32_t place, std::uint32_t needer, const Distance& distance,
+             std::uint32_t next);
+  Way search(const Cell& cell, std::uint32_t needer);
+  void follow(const Cell& cell, const Way& way, std::vector<Delivery>& out);
+  void list_places(const Cell& cell);
   bool grow_tree(const Cell& cell, std::vector<Delivery>& out);
   [[noreturn]] void refuse(const Cell& cell, ReplicaId needer) const;
 
   HolderSets& sets_;
   std::pmr::memory_resource* memory_;
+  Relays relays_;
   const Problem* problem_ = nullptr;
   const SpanningTree* tree_ = nullptr;
   bool has_used_relay_ = false;
+  std::vector<Stake> windows_;
   std::vector<Place> places_;
+  std::vector<std::uint32_t> last_places_;  // For each port.
   std::vector<std::pair<Distance, std::uint32_t>> frontier_;
 };
-
-/// False only if no way through other replicas costs less than a direct copy from any of `sources`.
-bool relays_may_pay(const State& state, const Senders& senders, std::span<const ReplicaId> sources,
-                    ReplicaId to);
 
 }  // namespace copyplan::detail

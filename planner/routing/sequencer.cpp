@@ -20,12 +20,21 @@ bool is_put_back(std::uint32_t move, std::uint32_t attempt) {
 void Sequencer::weigh(Draft& draft) {
   clocks_.assign(network_.ports(), {});
   draft.legs.clear();
+  make_room(draft.legs, draft.moves.size());
   draft.waits.clear();
+  draft.bytes = 0;
+  draft.cost = 0;
   for (const Move& move : draft.moves) {
+    const Index bytes = network_.bytes(move.box);
+    // This also keeps every sum of costs within its 128 bits.
+    if (__builtin_add_overflow(draft.bytes, bytes, &draft.bytes)) {
+      fail(ErrorCode::too_large, "the schedule would move 2^64 bytes or more");
+    }
     const Price price = price_of(network_.state(), move.from, move.to);
-    const Draft::Leg leg{price.of(network_.bytes(move.box)), price.per_byte,
-                         network_.port(move.from), network_.port(move.to)};
+    const Draft::Leg leg{price.of(bytes), price.per_byte, network_.port(move.from),
+                         network_.port(move.to)};
     draft.legs.push_back(leg);
+    draft.cost += leg.cost;
     clocks_[leg.sender].sent += leg.cost;
     clocks_[leg.receiver].received += leg.cost;
   }
@@ -157,9 +166,12 @@ void Sequencer::adopt_if_earlier(Draft& draft, std::span<const std::uint32_t> or
 
 // The ports that ended late in the order that was timed last go earlier in the next.
 void Sequencer::favour_late_ports(Cost floor) {
+  const auto raise = [&](Cost& favour, Cost end) {
+    favour = std::clamp(favour + end - floor, favour, floor);
+  };
   for (std::size_t port = 0; port < clocks_.size(); ++port) {
-    favours_[port].sent += std::max(clocks_[port].sent - floor, Cost{0});
-    favours_[port].received += std::max(clocks_[port].received - floor, Cost{0});
+    raise(favours_[port].sent, clocks_[port].sent);
+    raise(favours_[port].received, clocks_[port].received);
   }
 }
 

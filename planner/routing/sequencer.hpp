@@ -14,7 +14,7 @@ class Sequencer {
   Sequencer(const Network& network, Timetable& timetable)
       : network_(network), timetable_(timetable) {}
 
-  /// Sets the draft's legs and its busiest ports, and clears its waits.
+  /// Sets the draft's legs, its totals and its busiest ports, and clears its waits.
   void weigh(Draft& draft);
   /// Of a copy that writes an element of a replica and one that reads it, the later waits.
   void find_waits(Draft& draft);

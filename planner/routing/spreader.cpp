@@ -67,10 +67,12 @@ void Spreader::choose_best_piece() {
 }
 
 bool Spreader::load(std::span<const Move> plain) {
-  // Planning time follows the jobs. A small step may be cut finely, and a large one a few times.
+  // Time and memory follow the jobs. A small step may be cut finely, and a large one a few times.
   constexpr std::size_t kJobsOfAnyStep = 4096;
   constexpr std::size_t kJobsForEachMove = 64;
-  max_jobs_ = std::min<std::size_t>(kJobsOfAnyStep + kJobsForEachMove * plain.size(), kMaxCopies);
+  constexpr std::size_t kManyJobs = std::size_t{1} << 18;
+  const std::size_t finely = std::min(kJobsOfAnyStep + kJobsForEachMove * plain.size(), kManyJobs);
+  max_jobs_ = std::min<std::size_t>(std::max(finely, 4 * plain.size()), kMaxCopies);
   islands_.find(network_);
   reader_at_.assign(network_.ports(), kNone);
   if (!chunks_.cut(plain, max_jobs_)) return false;
@@ -238,9 +240,13 @@ void Spreader::make_offers(std::uint32_t party, std::uint32_t reader) {
        distance = next_distance(distance, parties)) {
     offer(reader, feeder(entries_[(party + distance) % parties]));
   }
+  if (offers_.size() == first_offer_ + 1) {
+    loads_[network_.port(offers_.back().from)].must_send += job(reader).cost;
+  }
 }
 
 bool Spreader::spread(Index piece_elements, Cost deadline, std::vector<Move>& out) {
+  longest_sending_ = 0;
   if (!cut_pieces(piece_elements)) return false;
   loads_.assign(network_.ports(), {});
   for (const Piece& piece : pieces_) {
@@ -268,6 +274,8 @@ bool Spreader::spread(Index piece_elements, Cost deadline, std::vector<Move>& ou
       }
     }
   }
+  longest_sending_ = std::ranges::max(loads_, {}, &Load::must_send).must_send;
+  if (longest_sending_ >= deadline) return false;
 
   out.clear();
   for (const std::uint32_t taken : timetable_.run(true)) {

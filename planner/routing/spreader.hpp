@@ -29,6 +29,8 @@ class Spreader {
   /// Writes moves, safe in their order, that fill the same replicas with pieces of about this many
   /// elements. Returns false if they would be too many, or could not finish before `deadline`.
   bool spread(Index piece_elements, Cost deadline, std::vector<Move>& out);
+  /// The most that one port had to send in the last call, whatever the timetable chose.
+  [[nodiscard]] Cost longest_sending() const { return longest_sending_; }
 
  private:
   struct Piece {
@@ -54,7 +56,8 @@ class Spreader {
     ReplicaId from;
   };
   struct Load {
-    Cost sent = 0;  // As a first holder.
+    Cost sent = 0;       // As a first holder.
+    Cost must_send = 0;  // For jobs that have no other feeder.
     Cost received = 0;
     Cost entered = 0;
   };
@@ -94,6 +97,7 @@ class Spreader {
   std::vector<Offer> offers_;
   std::vector<Load> loads_;
   Cost longest_receiving_ = 0;
+  Cost longest_sending_ = 0;
   std::uint32_t delegations_ = 0;
 
   // The piece that is open.

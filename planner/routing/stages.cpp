@@ -2,6 +2,8 @@
 
 #include <utility>
 
+#include "schedule_writer.hpp"
+
 namespace copyplan::detail {
 
 void Stages::begin(const Problem& problem) {
@@ -13,18 +15,14 @@ void Stages::begin(const Problem& problem) {
 }
 
 bool Stages::route(const SpanningTree* tree) {
-  const State& state = problem_->state;
-  CellMap needers(state.shape.whole(), memory_);
-  std::optional<Box> bounds;
+  needs_.clear();
   for (const Task& task : problem_->tasks) {
-    direct_.load(state, task, {});
-    direct_.survey.for_each_needed([&](const Box& box, Holders /*sources*/) {
-      needers.update(box, Edit::gain(sets_, task.to));
-      bounds = hull(bounds.value_or(box), box);
-    });
+    direct_.load(problem_->state, task, {});
+    direct_.survey.for_each_needed(
+        [&](const Box& box, Holders /*sources*/) { needs_.push_back({box, task.to}); });
   }
   deliveries_.clear();
-  if (!router_.route(*problem_, needers, bounds.value(), tree, deliveries_)) return false;
+  if (!router_.route(*problem_, needs_, tree, deliveries_)) return false;
   if (tree == nullptr) postpone_deliveries();
   stage_deliveries();
   return tree != nullptr || router_.has_used_relay();
@@ -86,7 +84,7 @@ void Stages::add_stage(std::span<const Delivery> deliveries, bool is_only) {
   task.pins = std::span(pins_).subspan(first_pin);
   task.also_allowed = own == nullptr || forwards ? requested_.span() : own->wanted;
   // A replica that is filled in several stages could bridge what another of them writes.
-  stages_.push_back({task, deliveries.front().level, is_only, own == nullptr});
+  stages_.push_back({task, deliveries.front().level, is_only, own == nullptr, !forwards});
 }
 
 // The reference lasts until the next call.
@@ -107,24 +105,22 @@ void Stages::note_load(std::span<const Move> moves) {
     const Cost cost = cost_of(problem_->state, move);
     const Clock source = clock_of(move.from);
     const Cost sent = std::max(source.sent, is_chained_ ? source.received : 0) + cost;
-    clock_of(move.from).sent = sent;
+    clock_of(move.from).sent = std::min(sent, kNever / 2);
     Cost& received = clock_of(move.to).received;
-    received = std::max(received + cost, is_chained_ ? sent : 0);
+    received = std::min(std::max(received + cost, is_chained_ ? sent : 0), kNever / 2);
   }
 }
 
 // A busy source makes the destination wait. Spread over the bytes, that wait steers the solver to
 // whichever source would finish first.
 void Stages::charge_for_waiting(ReplicaId to, std::span<const Move> earlier) {
-  Index elements = 0;
-  std::size_t sources = 0;
-  std::size_t pieces = 0;
-  direct_.survey.for_each_needed([&](const Box& box, Holders held) {
-    elements += box.size();
-    ++pieces;
-    sets_.for_each(held, [&](ReplicaId /*id*/) { ++sources; });
+  bool has_choice = false;
+  direct_.survey.for_each_needed([&](const Box& /*box*/, Holders held) {
+    sets_.for_each(held, [&](ReplicaId id) { has_choice |= held != sets_.only(id); });
   });
-  if (sources == pieces) return;  // There is no choice.
+  if (!has_choice) return;
+  Index elements = 0;
+  direct_.survey.for_each_needed([&](const Box& box, Holders /*held*/) { elements += box.size(); });
   note_load(earlier.subspan(std::exchange(noted_, earlier.size())));
   const Cost received = clock_of(to).received;
   Cost earliest = kNever;
@@ -138,11 +134,29 @@ void Stages::charge_for_waiting(ReplicaId to, std::span<const Move> earlier) {
   }
 }
 
+// Refuses a step that is far too large before its moves fill the memory. It counts what the rest of
+// the stages would add, and keeps none of it.
+void Stages::check_size(std::span<const Stage> rest, const Tariff& tariff, std::vector<Move>& out) {
+  const std::size_t kept = out.size();
+  std::size_t count = kept;
+  for (const Stage& stage : rest) {
+    direct_.load(problem_->state, stage.task, tariff);
+    if (direct_.reaches_all()) direct_.solve(tariff, out);
+    count += out.size() - kept;
+    out.resize(kept);
+    if (count > kMaxCopies) ScheduleWriter::refuse_copy_count();
+  }
+}
+
 bool Stages::solve(const Tariff& tariff, std::vector<Move>& out) {
   std::optional<CellMap> gained;
   if (is_chained_) gained.emplace(problem_->state.shape.whole(), memory_);
   clocks_.clear();
   noted_ = 0;
+  constexpr std::size_t kManyMoves = kMaxCopies / 16;
+  // Each replica that later stages may read adds to the work of all of them.
+  constexpr std::size_t kMostLeavesRead = 64;
+  std::size_t leaves = 0;
   bool reaches_all = true;
   for (const Stage& stage : stages_) {
     Task task = stage.task;
@@ -159,7 +173,12 @@ bool Stages::solve(const Tariff& tariff, std::vector<Move>& out) {
     if (problem_->tasks.size() > 1) charge_for_waiting(task.to, out);
     const std::size_t first = out.size();
     direct_.solve(own, out);
+    network_.enter(std::span(out).subspan(first));
+    if (!is_chained_ && first < kManyMoves && out.size() >= kManyMoves) {
+      check_size({&stage + 1, stages_.data() + stages_.size()}, tariff, out);
+    }
     if (!is_chained_ || &stage == &stages_.back()) continue;
+    if (stage.is_leaf && ++leaves > kMostLeavesRead) continue;
     for (const Move& move : std::span(out).subspan(first)) {
       gained->update(move.box, Edit::gain(sets_, move.to));
     }
@@ -172,6 +191,7 @@ void Stages::solve_unbalanced(std::vector<Move>& out) {
     direct_.load(problem_->state, task, {});
     direct_.solve({}, out);
   }
+  network_.enter(out);
 }
 
 }  // namespace copyplan::detail

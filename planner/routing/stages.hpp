@@ -10,9 +10,9 @@ namespace copyplan::detail {
 /// stage fills one replica: from the first holders and, once routed, from the stages before it.
 class Stages {
  public:
-  Stages(DirectSolver& direct, Network& network, HolderSets& sets,
+  Stages(DirectSolver& direct, Network& network, Router& router, HolderSets& sets,
          std::pmr::memory_resource* memory)
-      : direct_(direct), network_(network), sets_(sets), memory_(memory), router_(sets, memory) {}
+      : direct_(direct), network_(network), router_(router), sets_(sets), memory_(memory) {}
 
   /// Makes one stage of each task.
   void begin(const Problem& problem);
@@ -25,7 +25,8 @@ class Stages {
   /// With a tree, they use only its links, and it returns whether those are enough.
   bool route(const SpanningTree* tree);
 
-  /// Appends the moves. Returns false if the stages must be routed first. Throws `uninitialized`.
+  /// Appends the moves, and enters their replicas in the network. Returns false if the stages must
+  /// be routed first. Throws `uninitialized`.
   bool solve(const Tariff& tariff, std::vector<Move>& out);
 
   /// Whether `solve` has steered any stage away from a busy source.
@@ -39,6 +40,7 @@ class Stages {
     std::uint32_t level = 0;
     bool may_bridge = true;
     bool is_relay = false;  // It requested nothing itself.
+    bool is_leaf = false;   // No route relies on it.
   };
   struct Clock {
     Cost sent = 0;
@@ -48,6 +50,7 @@ class Stages {
   void postpone_deliveries();
   void stage_deliveries();
   void add_stage(std::span<const Delivery> deliveries, bool is_only);
+  void check_size(std::span<const Stage> rest, const Tariff& tariff, std::vector<Move>& out);
   Clock& clock_of(ReplicaId id);
   Cost ready_at(ReplicaId id);
   void note_load(std::span<const Move> moves);
@@ -55,14 +58,15 @@ class Stages {
 
   DirectSolver& direct_;
   Network& network_;
+  Router& router_;
   HolderSets& sets_;
   std::pmr::memory_resource* memory_;
-  Router router_;
 
   const Problem* problem_ = nullptr;
   bool is_chained_ = false;
   bool has_balanced_ = false;
   std::vector<Stage> stages_;
+  std::vector<Stake> needs_;
   std::vector<Delivery> deliveries_;
   BoxList boxes_;  // The stages' tasks point into these three.
   std::vector<Pin> pins_;

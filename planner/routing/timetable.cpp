@@ -1,6 +1,7 @@
 #include "routing/timetable.hpp"
 
 #include <algorithm>
+#include <bit>
 #include <functional>
 #include <utility>
 
@@ -9,23 +10,23 @@ namespace {
 
 constexpr int kOfferBits = 32;
 
-std::uint64_t entry_of(std::uint32_t times_sent, std::uint32_t offer) {
-  return std::uint64_t{times_sent} << kOfferBits | offer;
+std::uint64_t entry_of(std::uint32_t rank, std::uint32_t offer) {
+  return std::uint64_t{rank} << kOfferBits | offer;
 }
 
 }  // namespace
 
 void Timetable::reset(std::size_t ports) {
-  times_sent_.clear();
+  parcels_.clear();
   jobs_.clear();
   offers_.clear();
   waits_.clear();
   gates_.assign(2 * ports, {});
 }
 
-std::uint32_t Timetable::add_parcel(std::uint32_t times) {
-  times_sent_.push_back(times);
-  return next_number(times_sent_) - 1;
+std::uint32_t Timetable::add_parcel(std::uint32_t rank) {
+  parcels_.push_back({rank});
+  return next_number(parcels_) - 1;
 }
 
 std::uint32_t Timetable::add_job(std::uint32_t parcel, std::uint32_t receiver) {
@@ -105,7 +106,7 @@ void Timetable::stand(std::uint32_t offer) {
   if (job.has_started) return;
   Lane& lane = lanes_[offers_[offer].lane];
   const std::span heap = std::span(standing_).subspan(lane.first, ++lane.size);
-  heap.back() = entry_of(times_sent_[job.parcel], offer);
+  heap.back() = entry_of(parcels_[job.parcel].rank, offer);
   std::ranges::push_heap(heap, std::greater{});
   for (const std::size_t side : {kSending, kReceiving}) {
     if (std::exchange(lane.is_listed[side], true)) continue;
@@ -122,7 +123,7 @@ bool Timetable::refresh(Lane& lane) {
     const std::span heap = std::span(standing_).subspan(lane.first, lane.size);
     const auto offer = static_cast<std::uint32_t>(heap.front());
     const Job& job = jobs_[offers_[offer].job];
-    const std::uint64_t entry = entry_of(times_sent_[job.parcel], offer);
+    const std::uint64_t entry = entry_of(parcels_[job.parcel].rank, offer);
     if (!job.has_started && entry == heap.front()) return true;
     std::ranges::pop_heap(heap, std::greater{});
     if (job.has_started) {
@@ -234,11 +235,13 @@ void Timetable::find_augmenting_path(std::uint32_t receiver, bool is_slow) {
 
 // Starts copies over links of one speed. Returns whether another call might start more.
 bool Timetable::match(bool is_slow) {
-  constexpr std::size_t kSearchStepsEach = 64;
+  // Enough for an exact matching of a few dozen ports. Among more, a few idle ones cost little.
+  constexpr std::size_t kSearchSteps = 4096;
+  constexpr std::size_t kSearchStepsEach = 16;
   const bool passed_over = call_for_senders(is_slow);
   std::ranges::sort(callers_, {}, [&](std::uint32_t i) { return std::pair(-gates_[i].load, i); });
   for (const std::uint32_t receiver : callers_) choose_sender(receiver, is_slow);
-  search_budget_ = kSearchStepsEach * callers_.size();
+  search_budget_ = kSearchSteps + kSearchStepsEach * callers_.size();
   for (const std::uint32_t receiver : callers_) {
     if (gates_[receiver].match == kNone) find_augmenting_path(receiver, is_slow);
   }
@@ -257,7 +260,8 @@ void Timetable::start(Lane& lane) {
   const auto offer = static_cast<std::uint32_t>(standing_[lane.first]);
   Job& job = jobs_[offers_[offer].job];
   job.has_started = true;
-  ++times_sent_[job.parcel];
+  Parcel& parcel = parcels_[job.parcel];
+  if (std::has_single_bit(++parcel.times_sent)) ++parcel.rank;
   add_load(job, -1);
   for (const std::uint32_t end : lane.ends) {
     gates_[end].is_busy = true;

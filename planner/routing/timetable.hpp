@@ -17,8 +17,9 @@ class Timetable {
  public:
   void reset(std::size_t ports);
 
-  /// A parcel counts as sent `times` already. Of equally rare ones, earlier offers go first.
-  std::uint32_t add_parcel(std::uint32_t times);
+  /// Parcels of a lower rank go first, and of equals those that were offered first. The rank rises
+  /// by one whenever the number of times that the parcel has been sent doubles.
+  std::uint32_t add_parcel(std::uint32_t rank);
   std::uint32_t add_job(std::uint32_t parcel, std::uint32_t receiver);
   /// A job has at least one offer. The first offer between two ports says whether they are slow.
   std::uint32_t add_offer(std::uint32_t job, std::uint32_t sender, Cost cost, bool is_slow);
@@ -40,6 +41,10 @@ class Timetable {
   static constexpr std::size_t kSending = 0;
   static constexpr std::size_t kReceiving = 1;
 
+  struct Parcel {
+    std::uint32_t rank;
+    std::uint32_t times_sent = 0;
+  };
   struct Job {
     std::uint32_t parcel;
     std::uint32_t receiver;
@@ -112,14 +117,14 @@ class Timetable {
   void start(Lane& lane);
   void advance(bool is_patient);
 
-  std::vector<std::uint32_t> times_sent_;  // For each parcel.
+  std::vector<Parcel> parcels_;
   std::vector<Job> jobs_;
   std::vector<Offer> offers_;
   std::vector<Wait> waits_;
   std::vector<Gate> gates_;
   std::vector<Lane> lanes_;
   std::vector<Partner> partners_;
-  std::vector<std::uint64_t> standing_;  // How often the parcel had been sent, above the offer.
+  std::vector<std::uint64_t> standing_;  // The rank that the parcel had, above the offer.
   Buckets offers_by_receiver_;
   Buckets waits_by_job_;
   std::vector<std::uint32_t> lane_from_;  // For each port, its latest lane.

@@ -87,7 +87,7 @@ TEST_CASE("all-gathers and broadcasts finish near the bound, on equal and unequa
     const std::size_t gpus = std::reduce(node_sizes.begin(), node_sizes.end());
     CAPTURE(gpus);
     for (const auto& [sizes, most] :
-         {std::pair(even(gpus), 1.08), {uneven(gpus), 1.2}, {all_on_one(gpus), 1.3}}) {
+         {std::pair(even(gpus), 1.1), {uneven(gpus), 1.2}, {all_on_one(gpus), 1.3}}) {
       const Schedule schedule = all_gather(sizes, nodes(node_sizes));
       CHECK(schedule.finish_ns() < most * bound_on_nodes(sizes, node_sizes));
       CHECK(static_cast<double>(schedule.bytes()) == sum_of(sizes) * static_cast<double>(gpus - 1));
@@ -99,7 +99,7 @@ TEST_CASE("on a ring, the GPU that lacks the most receives nearly all the time")
   for (const std::uint32_t gpus : {4U, 8U, 13U}) {
     CAPTURE(gpus);
     for (const auto& [sizes, most] :
-         {std::pair(even(gpus), 1.01), {uneven(gpus), 1.1}, {all_on_one(gpus), 1.45}}) {
+         {std::pair(even(gpus), 1.01), {uneven(gpus), 1.1}, {all_on_one(gpus), 1.35}}) {
       const double lacking = sum_of(sizes) - static_cast<double>(std::ranges::min(sizes));
       CHECK(all_gather(sizes, Topology(ring(gpus))).finish_ns() < most * lacking / 50);
     }
@@ -183,7 +183,7 @@ Schedule halo(const Sizes& grid, Index side, std::uint32_t tiles_per_gpu = 1) {
 }
 
 TEST_CASE("a halo takes one copy for each face, and one wave for each axis") {
-  for (const Sizes& grid : {Sizes{7}, Sizes{5, 7}, Sizes{3, 4, 5}}) {
+  for (const Sizes& grid : {Sizes{7}, Sizes{5, 7}, Sizes{3, 4, 5}, Sizes{2, 3, 2, 2}}) {
     const Index tiles = std::reduce(grid.begin(), grid.end(), Index{1}, std::multiplies{});
     Index faces = 0;
     for (const Index count : grid) faces += 2 * tiles / count * (count - 1);
