@@ -113,7 +113,8 @@ void move_to(ArrayState& array, const Shape& shape, void* data, const Strides& s
 
   const Box common = intersection(array.whole(), shape.whole());
   Region unset;
-  if (!common.empty()) unset = array.where(common, std::mem_fn(&std::span<const ReplicaId>::empty));
+  if (!common.empty())
+    unset = array.where(common, [](std::span<const ReplicaId> holders) { return holders.empty(); });
   ArrayState next(array.core, Directory(shape, core.topology), std::move(options));
   next.serial = array.serial;
   next.lost = inside(array.lost, shape.whole());

@@ -2,8 +2,6 @@
 
 #include "memory/allocator.hpp"
 
-#include <numeric>
-
 #include "common/fail.hpp"
 #include "core.hpp"
 
@@ -16,19 +14,16 @@ constexpr std::size_t kSpareIds = 1024;
 // Dense, with the axes in the order that the caller's memory has, so that no copy transposes.
 Strides strides_for(const ArrayState& array, const Frame& frame) {
   const Shape& shape = array.directory.shape();
-  std::array<std::size_t, kMaxRank> order{};
-  const std::span slowest_first = std::span(order).first(shape.rank());
-  std::iota(slowest_first.begin(), slowest_first.end(), 0);
-  if (const Strides& given = array.options.strides; !given.empty()) {
-    std::ranges::sort(slowest_first, [&](std::size_t a, std::size_t b) {
-      return given[a] != given[b] ? given[a] > given[b] : a < b;
-    });
-  }
+  const Strides& given = array.options.strides;
+  const auto is_faster = [&](std::size_t a, std::size_t b) {
+    return given.empty() || given[a] == given[b] ? a > b : given[a] < given[b];
+  };
   std::array<Index, kMaxRank> strides{};
-  Index stride = shape.element_bytes();
-  for (const std::size_t axis : slowest_first | std::views::reverse) {
-    strides[axis] = stride;
-    stride *= frame.extent(axis);
+  for (std::size_t axis = 0; axis < shape.rank(); ++axis) {
+    strides[axis] = shape.element_bytes();
+    for (std::size_t other = 0; other < shape.rank(); ++other) {
+      if (is_faster(other, axis)) strides[axis] *= frame.extent(other);
+    }
   }
   return std::span<const Index>(strides).first(shape.rank());
 }
