@@ -17,4 +17,4 @@ copyplan_library(dryrun
   timing.cpp)
 target_link_libraries(copyplan_dryrun
   PUBLIC copyplan::planner
-  PRIVATE fmt::fmt $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)
+  PRIVATE ${COPYPLAN_FMT} $<BUILD_INTERFACE:nlohmann_json::nlohmann_json>)

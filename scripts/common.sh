@@ -2,6 +2,14 @@
 set -euo pipefail
 cd "$(dirname "${BASH_SOURCE[0]}")/.."
 
+# The Python that the package is built for: $PYTHON, that of scripts/python-env, or the usual one.
+python_env=$PWD/build/python-env
+python=${PYTHON:-$python_env/bin/python}
+[[ -v PYTHON || -x $python ]] || python=python3
+python=$(command -v "$python" || true)
+
+python_has() { [[ $python ]] && "$python" -c "import $1" &>/dev/null; }
+
 # Whether the compiler finds a header, or the shell a command.
 have() {
   case $1 in
@@ -36,10 +44,12 @@ need_for_build() {
     fmt/format.h=libfmt-dev CLI/CLI.hpp=libcli11-dev doctest/doctest.h=doctest-dev
 }
 
+configure() { cmake --preset "$1" --log-level=WARNING ${python:+"-DPython_EXECUTABLE=$python"} >&2; }
+
 # build PRESET [TARGET...]: its output goes to standard error.
 build() {
   local preset=$1
   shift
-  cmake --preset "$preset" --log-level=WARNING >&2
+  configure "$preset"
   cmake --build --preset "$preset" ${1:+--target "$@"} >&2
 }

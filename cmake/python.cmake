@@ -1,0 +1,21 @@
+# Sets COPYPLAN_HAS_PYTHON if there is a Python with its headers and nanobind.
+set(COPYPLAN_HAS_PYTHON OFF)
+if(NOT COPYPLAN_WITH_PYTHON)
+  return()
+endif()
+find_package(Python 3.10 QUIET COMPONENTS Interpreter Development.Module)
+if(Python_FOUND)
+  execute_process(COMMAND ${Python_EXECUTABLE} -m nanobind --cmake_dir
+                  OUTPUT_VARIABLE nanobind_DIR OUTPUT_STRIP_TRAILING_WHITESPACE ERROR_QUIET)
+endif()
+if(Python_FOUND AND nanobind_DIR)
+  find_package(nanobind 2.5 CONFIG QUIET)
+endif()
+if(nanobind_FOUND)
+  set(COPYPLAN_HAS_PYTHON ON)
+  set(CMAKE_POSITION_INDEPENDENT_CODE ON)  # The module takes in the libraries as they are built.
+elseif(SKBUILD)
+  message(FATAL_ERROR "copyplan's Python package needs Python's headers, and nanobind 2.5 or later")
+else()
+  message(STATUS "copyplan: building without the Python package")
+endif()
