@@ -157,12 +157,10 @@ bool Core::submit(Work& work, Stream stream, const std::function<void()>& copy,
 }
 
 void Core::order(std::span<const Touch> touches, Stream stream) {
+  const std::uint64_t own = backend.stream_id(stream);
   marks_.clear();
-  for (const Touch& touch : touches) history.find_conflicts(touch, marks_);
-  const std::uint64_t own = marks_.empty() ? 0 : backend.stream_id(stream);
-  for (const Mark& mark : marks_) {
-    if (mark.stream != own) backend.wait(stream, mark.fence);
-  }
+  for (const Touch& touch : touches) history.find_conflicts(touch, marks_, own);
+  for (const Mark& mark : marks_) backend.wait(stream, mark.fence);
   marks_.clear();
 }
 

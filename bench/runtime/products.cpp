@@ -141,7 +141,7 @@ void product(Report& report, const Machine& machine, Index size, Index side) {
 
 void products(Report& report, const Machine& machine) {
   product(report, machine, 8192, 2048);
-  product(report, machine, 16384, 4096);
+  product(report, machine, 12288, 3072);
 }
 
 }  // namespace copyplan::bench

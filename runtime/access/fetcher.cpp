@@ -92,7 +92,7 @@ void Fetcher::add_touches(const Planned& planned) {
     const bool is_upload = !from->memory().is_gpu && to->memory().is_gpu;
     const std::uint64_t bytes = region.elements() * to->placement.layout.element_bytes();
     traffic_.push_back(
-        {to, region, copies, bytes, &core_.counters[{from->memory(), to->memory()}], is_upload});
+        {to->memory(), copies, bytes, &core_.counters[{from->memory(), to->memory()}], is_upload});
     work_.touches.push_back({from, region, true, false});
     work_.touches.push_back({to, region, false, true});
   };
@@ -119,13 +119,13 @@ void Fetcher::add_touches(const Planned& planned) {
 // On the caller's stream an upload would wait for the kernels before it. A lane costs a few
 // microseconds more, and lets it run beside them.
 Lane Fetcher::upload_lane(Stream stream) {
-  constexpr std::uint64_t kLeastBytes = 1 << 20;
+  constexpr std::uint64_t kLeastBytes = 128 << 10;
   std::uint64_t bytes = 0;
   Memory memory;
   for (const Traffic& traffic : traffic_) {
     if (!traffic.is_upload) continue;
     bytes += traffic.bytes;
-    memory = traffic.to->memory();
+    memory = traffic.to;
   }
   if (bytes < kLeastBytes) return nullptr;
   Backend& backend = core_.backend;
@@ -154,11 +154,15 @@ void Fetcher::arrive(bool is_disturbed) {
   for (const Traffic& traffic : traffic_) {
     traffic.link->copies += traffic.copies;
     traffic.link->bytes += traffic.bytes;
-    // A write to other elements has made the schedules stale, but not what they have copied.
-    if (is_disturbed) traffic.to->array->directory.mark_valid(traffic.to->id, traffic.region);
   }
-  if (is_disturbed) return;
-  for (const auto& [array, schedule] : planned()) array->directory.commit(schedule);
+  if (!is_disturbed) {
+    for (const auto& [array, schedule] : planned()) array->directory.commit(schedule);
+    return;
+  }
+  // A write to other elements has made the schedules stale, but not what they have copied.
+  for (const Touch& touch : work_.touches) {
+    if (touch.writes) touch.resident->array->directory.mark_valid(touch.resident->id, touch.region);
+  }
 }
 
 bool Fetcher::fetch(std::span<const Reads> reads, Stream stream, bool may_use_lane) {
@@ -177,7 +181,7 @@ bool Fetcher::fetch(std::span<const Reads> reads, Stream stream, bool may_use_la
   if (std::ranges::all_of(planned(), &Schedule::empty, &Planned::schedule)) return false;
 
   bound_.clear();
-  work_.touches.reserve(8 * planned_);
+  work_.touches.reserve(16 * planned_);
   for (const Planned& each : planned()) {
     bound_.add(each.schedule, each.array->placements);
     add_touches(each);

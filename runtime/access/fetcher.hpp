@@ -41,8 +41,7 @@ class Fetcher {
   };
   // Copies from one replica to another.
   struct Traffic {
-    std::shared_ptr<Resident> to;
-    Region region;
+    Memory to;
     std::uint64_t copies;
     std::uint64_t bytes;
     LinkCounters* link;

@@ -6,9 +6,6 @@ namespace copyplan::detail::inline runtime {
 
 class Allocator;
 
-/// The id of no stream, for memory that the host's own code will use.
-inline constexpr std::uint64_t kNoStream = ~std::uint64_t{0};
-
 /// Keeps an allocation where it is. It must end with the lock held.
 class Pin {
  public:

@@ -17,18 +17,30 @@ bool has_passed_well(const Fence& fence) {
   }
 }
 
-// Lets the two oldest like entries of a stream count as one, so that an access takes a bounded
-// time.
-void merge_oldest(std::vector<Resident::Pending>& pending) {
-  for (auto oldest = pending.begin(); oldest != pending.end(); ++oldest) {
-    const auto next = std::find_if(oldest + 1, pending.end(), [&](const Resident::Pending& other) {
-      return other.mark.stream == oldest->mark.stream && other.writes == oldest->writes;
+// Lets the like entries of each stream in the older half count as one, so that an access takes a
+// bounded time. Later work may then wait for old work that it does not overlap.
+void merge_older_half(std::vector<Resident::Pending>& pending) {
+  struct Merged {
+    Resident::Pending* latest;
+    Box bounds;
+  };
+  const auto half = pending.begin() + static_cast<std::ptrdiff_t>(pending.size() / 2);
+  std::vector<Merged> merged;
+  for (Resident::Pending& old : std::span(pending.begin(), half)) {
+    const auto like = std::ranges::find_if(merged, [&](const Merged& other) {
+      return other.latest->mark.stream == old.mark.stream && other.latest->writes == old.writes;
     });
-    if (next == pending.end()) continue;
-    next->region = Region(hull(oldest->region.bounds(), next->region.bounds()));
-    pending.erase(oldest);
-    return;
+    if (like == merged.end()) {
+      merged.push_back({&old, old.region.bounds()});
+    } else {
+      *like = {&old, hull(like->bounds, old.region.bounds())};
+    }
   }
+  std::ranges::sort(merged, {}, &Merged::latest);
+  auto kept = pending.begin();
+  for (const auto& [latest, bounds] : merged)
+    *kept++ = {Region(bounds), latest->writes, latest->mark};
+  pending.erase(kept, half);
 }
 
 }  // namespace
@@ -51,10 +63,13 @@ void take_spoilt(std::span<const Touch> touches) {
   }
 }
 
-void History::find_conflicts(const Touch& touch, std::vector<Mark>& marks) const {
+void History::find_conflicts(const Touch& touch, std::vector<Mark>& marks,
+                             std::uint64_t stream) const {
   // Newest first: once a stream has a mark, its older regions need no comparing.
   for (const Resident::Pending& pending : touch.resident->pending | std::views::reverse) {
-    if (is_forgotten(pending.mark) || !(touch.writes || pending.writes)) continue;
+    if (pending.mark.stream == stream || !(touch.writes || pending.writes) ||
+        is_forgotten(pending.mark))
+      continue;
     const auto same = std::ranges::find(marks, pending.mark.stream, &Mark::stream);
     if (same != marks.end() && same->number >= pending.mark.number) continue;
     if (overlaps(pending.region, touch.region)) keep_latest(marks, pending.mark);
@@ -69,14 +84,9 @@ void History::find_uses(const Resident& resident, std::vector<Mark>& marks) cons
 
 void History::add_pending(const Touch& touch, const Mark& mark) const {
   std::vector<Resident::Pending>& pending = touch.resident->pending;
-  const bool is_one_box = touch.region.size() == 1;
-  // What must wait for the old work now waits for the new, which came after it.
-  std::erase_if(pending, [&](const Resident::Pending& old) {
-    const bool follows = touch.writes || (!old.writes && old.mark.stream == mark.stream);
-    return is_forgotten(old.mark) ||
-           (follows && is_one_box && covers(touch.region.bounds(), old.region.bounds()));
-  });
-  if (pending.size() >= kMostPending) merge_oldest(pending);
+  const auto is_remembered = [&](const Resident::Pending& old) { return !is_forgotten(old.mark); };
+  pending.erase(pending.begin(), std::ranges::find_if(pending, is_remembered));
+  if (pending.size() >= kMostPending) merge_older_half(pending);
   pending.push_back({touch.region, touch.writes, mark});
 }
 

@@ -26,8 +26,10 @@ class History {
   /// that its submission failed partway.
   Mark record(Work& work, Stream stream, bool is_incomplete = false);
 
-  /// Adds the latest mark of each stream with work that a touch conflicts with.
-  void find_conflicts(const Touch& touch, std::vector<Mark>& marks) const;
+  /// Adds the latest mark of each stream with work that a touch conflicts with, but for the
+  /// stream with the id `stream`.
+  void find_conflicts(const Touch& touch, std::vector<Mark>& marks,
+                      std::uint64_t stream = kNoStream) const;
   /// The same for all work on a replica.
   void find_uses(const Resident& resident, std::vector<Mark>& marks) const;
   [[nodiscard]] bool is_forgotten(const Mark& mark) const { return mark.number < oldest(); }

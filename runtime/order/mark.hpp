@@ -7,6 +7,9 @@
 
 namespace copyplan::detail::inline runtime {
 
+/// The id of no stream, for what the host's own code does.
+inline constexpr std::uint64_t kNoStream = ~std::uint64_t{0};
+
 /// A place in the order of all queued work. Later work has a higher number.
 struct Mark {
   std::uint64_t number = 0;
