@@ -49,8 +49,10 @@ struct Port {
   std::size_t replicas = 0;
   double rate_in = 0;  // Of its fastest link in, and out.
   double rate_out = 0;
+  double import_rate = 0;         // Of its fastest link from another port.
   std::set<std::size_t> feeders;  // At most two of the ports with a link to it.
   double missing = 0;             // Elements, summed over its replicas.
+  double imported = 0;            // The most that one of them lacks and no replica here holds.
   std::set<std::size_t> origins;  // The other ports that alone hold something that it lacks.
   Elements must_send;
   double must_feed = 0;  // Elements that go to ports which have no other feeder.
@@ -143,6 +145,7 @@ class Bound {
     for (const std::size_t to : mesh.to) {
       Port& port = ports_[to];
       port.rate_in = std::max(port.rate_in, mesh.rate);
+      if (mesh.joins_ports()) port.import_rate = std::max(port.import_rate, mesh.rate);
       for (std::size_t i = 0; i < mesh.from.size() && port.feeders.size() < 2; ++i) {
         port.feeders.insert(mesh.from[i]);
       }
@@ -169,12 +172,16 @@ class Bound {
 
   void add_read(ReplicaId reader, const Region& region) {
     const std::size_t port = port_of(reader);
+    const auto is_here = [&](ReplicaId id) { return port_of(id) == port; };
+    double imported = 0;
     for (const Box& box : region) {
       directory_.for_each_cell(box, [&](const Box& cell, std::span<const ReplicaId> holders) {
         if (holders.empty() || std::ranges::binary_search(holders, reader)) return;
         add_missing(port, cell, holders);
+        if (std::ranges::none_of(holders, is_here)) imported += static_cast<double>(cell.size());
       });
     }
+    ports_[port].imported = std::max(ports_[port].imported, imported);
   }
 
   void add_missing(std::size_t port, const Box& cell, std::span<const ReplicaId> holders) {
@@ -195,11 +202,16 @@ class Bound {
     return elements > 0 && rate > 0 ? elements * element_bytes / rate : 0;
   }
 
+  [[nodiscard]] double receiving(const Port& port) const {
+    return moving(port.imported, port.import_rate) +
+           moving(port.missing - port.imported, port.rate_in);
+  }
+
   // A port must receive and send its bytes. And since it hears from one other at a time, the ports
   // whose data it has can at most double with each latency.
   [[nodiscard]] double port_bound(const Port& port, Count how) const {
     const double longest =
-        std::max(moving(port.missing, port.rate_in),
+        std::max(receiving(port),
                  moving(std::max(port.must_send.count(how), port.must_feed), port.rate_out));
     if (longest == 0) return 0;
     const auto doublings = static_cast<double>(std::bit_width(port.origins.size()));
@@ -208,14 +220,15 @@ class Bound {
 
   // What enters an island takes a slow link once. At best its ports share all receiving evenly.
   [[nodiscard]] double island_bound(const Island& island, Count how) const {
-    double missing = 0;
-    double rate_in = crossing_rate_;
+    double total = 0;
+    double import_rate = crossing_rate_;
     for (const std::size_t port : island.ports) {
-      missing += ports_[port].missing;
-      rate_in = std::max(rate_in, ports_[port].rate_in);
+      total += receiving(ports_[port]);
+      import_rate = std::max(import_rate, ports_[port].import_rate);
     }
     const double entering = island.entering.count(how);
-    const double total = moving(entering, crossing_rate_) + moving(missing - entering, rate_in);
+    if (crossing_rate_ > 0)
+      total += moving(entering, crossing_rate_) - moving(entering, import_rate);
     return total == 0 ? 0 : latency_ns_ + total / static_cast<double>(island.ports.size());
   }
 

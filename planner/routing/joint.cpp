@@ -175,7 +175,7 @@ void JointPlanner::try_spread() {
   while (true) {
     Draft& draft = spare();
     const Cost due = best_->finish - margin_of(best_->finish);
-    const bool has_gained = spreader_.spread(piece, due - expected_wait, draft.moves) &&
+    const bool has_gained = spreader_.spread(piece, due, expected_wait, draft.moves) &&
                             fitter_.admit(draft.moves, has_relays_) &&
                             consider(draft, Kind::passing_on);
     if (piece == 1 || (piece <= best_piece && !has_gained)) return;

@@ -58,7 +58,9 @@ void Spreader::choose_best_piece() {
       std::min(std::ranges::max(loads_, {}, &Load::received).received, Cost{kByteLimit});
   const Cost in_one_latency = price.latency / price.moving(element_bytes);
   const Cost square = most / static_cast<Cost>(hops) * std::min(in_one_latency, most);
-  const Cost smallest = 4 * shared_elements_ / static_cast<Cost>(max_jobs_);
+  // Finer pieces than these would be too many, or could save only a thirty-second of the time.
+  const Cost smallest = std::max(4 * shared_elements_ / static_cast<Cost>(max_jobs_),
+                                 most / static_cast<Cost>(16 * hops));
   best_piece_ = largest_chunk_;
   while (best_piece_ > std::max(smallest, Cost{1}) &&
          Cost{best_piece_} * best_piece_ / 2 > square) {
@@ -245,7 +247,8 @@ void Spreader::make_offers(std::uint32_t party, std::uint32_t reader) {
   }
 }
 
-bool Spreader::spread(Index piece_elements, Cost deadline, std::vector<Move>& out) {
+bool Spreader::spread(Index piece_elements, Cost deadline, Cost expected_wait,
+                      std::vector<Move>& out) {
   longest_sending_ = 0;
   if (!cut_pieces(piece_elements)) return false;
   loads_.assign(network_.ports(), {});
@@ -254,7 +257,7 @@ bool Spreader::spread(Index piece_elements, Cost deadline, std::vector<Move>& ou
     for (const Party& party : parties_) anchor_party(party);
   }
   longest_receiving_ = std::ranges::max(loads_, {}, &Load::received).received;
-  if (longest_receiving_ >= deadline) return false;
+  if (longest_receiving_ + expected_wait >= deadline) return false;
 
   timetable_.reset(network_.ports());
   offers_.clear();

@@ -27,8 +27,9 @@ class Spreader {
   [[nodiscard]] Cost copies_with(Index piece) const { return shared_elements_ / piece; }
 
   /// Writes moves, safe in their order, that fill the same replicas with pieces of about this many
-  /// elements. Returns false if they would be too many, or could not finish before `deadline`.
-  bool spread(Index piece_elements, Cost deadline, std::vector<Move>& out);
+  /// elements. Returns false if they would be too many, or could not finish before `deadline` with
+  /// the busiest receiver idle for `expected_wait`.
+  bool spread(Index piece_elements, Cost deadline, Cost expected_wait, std::vector<Move>& out);
   /// The most that one port had to send in the last call, whatever the timetable chose.
   [[nodiscard]] Cost longest_sending() const { return longest_sending_; }
 
