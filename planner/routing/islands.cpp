@@ -74,7 +74,8 @@ void Islands::find(const Network& network) {
     const std::uint32_t other = grown_.back() != centre ? grown_.back() : grown_.front();
     const auto is_near = [&](std::uint32_t port) { return port == other || are_near(other, port); };
     if (std::ranges::all_of(grown_, is_near) && !annex_around(other)) continue;
-    for (std::size_t next = 0; next < grown_.size(); ++next) annex_around(grown_[next]);
+    std::size_t asked = 0;
+    while (asked < grown_.size()) annex_around(grown_[asked++]);  // The list grows meanwhile.
     list_neighbours();
   }
 }

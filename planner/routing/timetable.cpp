@@ -144,16 +144,14 @@ void Timetable::for_each_free_partner(std::uint32_t gate, bool is_slow, See see)
   Partner* const partners = partners_.data() + list.first;
   for (std::uint32_t i = 0; i < list.size;) {
     const Partner partner = partners[i];
-    if (gates_[partner.gate].is_busy) {
-      ++i;
-    } else if (!refresh(lanes_[partner.lane])) {
+    const bool is_free = !gates_[partner.gate].is_busy;
+    if (is_free && !refresh(lanes_[partner.lane])) {
       lanes_[partner.lane].is_listed[gate % 2] = false;
       partners[i] = partners[--list.size];
-    } else if (see(partner)) {
-      ++i;
-    } else {
-      return;
+      continue;
     }
+    if (is_free && !see(partner)) return;
+    ++i;
   }
 }
 
