@@ -4,6 +4,7 @@
 
 #include "bounds.hpp"
 #include "common/radix_sort.hpp"
+#include "host/processor.hpp"
 #include "host/system.hpp"
 #include "overlap.hpp"
 
@@ -35,8 +36,55 @@ namespace {
 // A shorter list is sorted in no time, and that may let some of its blocks merge.
 constexpr std::size_t kLongList = 24;
 
+// The least and the greatest of each field of some blocks. A huge number counts as negative.
+std::pair<Block, Block> extremes_of(std::span<const Block> blocks) {
+  // A block is three lanes of a vector. The fourth has the next block's first field, and is
+  // ignored.
+  using Lanes = std::int64_t __attribute__((vector_size(32)));
+  const auto [from, to, bytes] = blocks.back();
+  const Lanes last{static_cast<std::int64_t>(from), static_cast<std::int64_t>(to),
+                   static_cast<std::int64_t>(bytes)};
+  constexpr std::size_t kChains = 3;      // So that a comparison need not wait for the one before.
+  Lanes low[kChains]{last, last, last};   // NOLINT(modernize-avoid-c-arrays): keeps the attribute.
+  Lanes high[kChains]{last, last, last};  // NOLINT(modernize-avoid-c-arrays)
+  const auto take = [&](std::size_t chain, const void* block) {
+    Lanes lanes;
+    std::memcpy(&lanes, block, sizeof(lanes));
+    low[chain] = lanes < low[chain] ? lanes : low[chain];
+    high[chain] = lanes > high[chain] ? lanes : high[chain];
+  };
+  std::size_t i = 0;
+  for (; i + kChains < blocks.size(); i += kChains) {
+    for (std::size_t chain = 0; chain < kChains; ++chain) take(chain, &blocks[i + chain]);
+  }
+  for (; i + 1 < blocks.size(); ++i) take(0, &blocks[i]);
+  for (std::size_t chain = 1; chain < kChains; ++chain) {
+    take(0, &low[chain]);
+    take(0, &high[chain]);
+  }
+  const auto block_of = [](const Lanes& lanes) {
+    return Block{static_cast<Index>(lanes[0]), static_cast<Index>(lanes[1]),
+                 static_cast<Index>(lanes[2])};
+  };
+  return {block_of(low[0]), block_of(high[0])};
+}
+
 // What one pass over a list finds out.
 struct Survey {
+  // Blocks of one size begin and end in the same order, so their extremes tell all.
+  [[gnu::noinline]] void add(std::span<const Block> blocks) {
+    if (blocks.empty()) return;
+    if (blocks.front().bytes == blocks.back().bytes) {
+      const auto [least, greatest] = vectorised([blocks] { return extremes_of(blocks); });
+      if (least.bytes == greatest.bytes) {
+        add(least);
+        return add(greatest);
+      }
+    }
+    Survey survey = *this;  // A copy stays in registers.
+    for (const Block& block : blocks) survey.add(block);
+    *this = survey;
+  }
   void add(const Block& block) {
     alarms |= block.from | block.to | (block.bytes - 1);
     longest = std::max(longest, block.bytes);
@@ -54,7 +102,7 @@ struct Survey {
 
 Survey survey_of(std::span<const Block> blocks) {
   Survey survey;
-  for (const Block& block : blocks) survey.add(block);
+  survey.add(blocks);
   return survey;
 }
 
@@ -96,7 +144,7 @@ std::span<Block> ListChecker::room_for(std::size_t count) {
 
 // Rows of a table and blocks of a pool begin at multiples of one pitch, which a sample shows. If no
 // block is longer than that, they are apart unless two begin at the same place.
-[[gnu::flatten]] std::optional<CheckedList> ListChecker::check_on_grid(const Transfer& transfer) {
+std::optional<CheckedList> ListChecker::check_on_grid(const Transfer& transfer) {
   const std::span<const Block> blocks = transfer.blocks;
   const Block first = blocks.front();
   std::uint64_t pitch = 0;
@@ -109,8 +157,12 @@ std::span<Block> ListChecker::room_for(std::size_t count) {
   const std::uint64_t origin = first.to % pitch;
   const std::uint64_t off_grid = transfer.to.bytes / pitch + 1;
   Survey survey;
-  const auto cell_at = [&](std::size_t i) {
-    survey.add(blocks[i]);
+  // Each stretch is surveyed while it is in the nearest cache.
+  const auto cell_at = [&survey, blocks, divide, origin, off_grid](std::size_t i) {
+    constexpr std::size_t kStretch = 256;
+    if (i % kStretch == 0) [[unlikely]] {
+      survey.add(blocks.subspan(i, std::min(kStretch, blocks.size() - i)));
+    }
     const std::uint64_t cell = divide(blocks[i].to - origin);
     if (cell < off_grid) [[likely]] {
       return cell;
@@ -123,6 +175,25 @@ std::span<Block> ListChecker::room_for(std::size_t count) {
   return CheckedList{blocks, survey.from, survey.to};
 }
 
+// Sorts only the destinations, each with its length in its low bits: a third of the list's bytes.
+std::optional<CheckedList> ListChecker::check_by_keys(std::span<const Block> blocks) {
+  const Survey survey = survey_of(blocks);
+  const int length_bits = static_cast<int>(std::bit_width(survey.longest));
+  if (!survey.is_sound() || std::countl_zero(survey.to.end) < length_bits) return std::nullopt;
+  keys_.resize(blocks.size());
+  std::ranges::transform(blocks, keys_.begin(), [length_bits](const Block& block) {
+    return block.to << length_bits | block.bytes;
+  });
+  const auto begin_of = [length_bits](std::uint64_t key) { return key >> length_bits; };
+  radix_sort(std::span(keys_), spare_keys_, begin_of);
+  const auto overlap = [&](std::uint64_t a, std::uint64_t b) {
+    return begin_of(b) - begin_of(a) < a - (begin_of(a) << length_bits);
+  };
+  if (std::ranges::adjacent_find(keys_, overlap) != keys_.end()) return std::nullopt;
+  return CheckedList{blocks, survey.from, survey.to};
+}
+
+// A list that fails a quick check is sorted whole, which also finds the fault to report.
 CheckedList ListChecker::check(const Transfer& transfer) {
   const std::span<const Block> blocks = transfer.blocks;
   if (is_tidy(blocks)) {
@@ -130,6 +201,7 @@ CheckedList ListChecker::check(const Transfer& transfer) {
     if (survey.is_sound()) return {blocks, survey.from, survey.to};
   } else if (blocks.size() >= kLongList && !std::ranges::is_sorted(blocks, {}, &Block::to)) {
     if (const std::optional<CheckedList> list = check_on_grid(transfer)) return *list;
+    if (const std::optional<CheckedList> list = check_by_keys(blocks)) return *list;
   }
   const std::span<Block> copy = room_for(blocks.size());
   std::ranges::copy(blocks, copy.begin());

@@ -19,7 +19,7 @@ struct CheckedList {
 class ListChecker {
  public:
   void clear() { used_lists_ = 0; }
-  /// Returns the transfer's own list if it is in order or lies on a grid, and else a tidy copy.
+  /// Returns the transfer's own list if it is tidy, or long and shuffled, and else a tidy copy.
   CheckedList check(const Transfer& transfer);
   /// Sorts by destination, drops empty blocks and merges neighbours, in place.
   CheckedList tidy(std::span<Block> list, const Transfer& transfer);
@@ -27,10 +27,13 @@ class ListChecker {
 
  private:
   std::optional<CheckedList> check_on_grid(const Transfer& transfer);
+  std::optional<CheckedList> check_by_keys(std::span<const Block> blocks);
 
   std::vector<std::vector<Block>> lists_;
   std::size_t used_lists_ = 0;
   std::vector<Block> spare_;
+  std::vector<std::uint64_t> keys_;
+  std::vector<std::uint64_t> spare_keys_;
   Repeats repeats_;
 };
 

@@ -4,6 +4,8 @@
 #include <cstdint>
 #include <vector>
 
+#include "host/processor.hpp"
+
 namespace copyplan::detail {
 
 /// Finds the numbers that repeat in a list, without sorting it. Once warm it allocates nothing.
@@ -23,6 +25,16 @@ class Repeats {
   /// Whether any number repeats. It calls `number_at` once for each position.
   template <class NumberAt>
   [[nodiscard]] bool any(std::uint64_t count, std::uint64_t limit, NumberAt number_at) {
+    return vectorised([=, this] { return find_any(count, limit, number_at); });
+  }
+
+ private:
+  static constexpr std::uint64_t kMostBitsPerNumber = 512;
+  static constexpr std::uint64_t kFilterBitsPerNumber = 32;
+  static constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
+
+  template <class NumberAt>
+  bool find_any(std::uint64_t count, std::uint64_t limit, NumberAt number_at) {
     bool all_differ = true;
     const auto see = [&](std::uint64_t /*position*/, bool is_last) { all_differ &= is_last; };
     if (limit / kFilterBitsPerNumber <= 2 * count) {
@@ -33,11 +45,6 @@ class Repeats {
     }
     return !all_differ;
   }
-
- private:
-  static constexpr std::uint64_t kMostBitsPerNumber = 512;
-  static constexpr std::uint64_t kFilterBitsPerNumber = 32;
-  static constexpr std::uint64_t kGoldenRatio = 0x9e3779b97f4a7c15;
 
   // Leaves at the front of `numbers_` the few whose hashes repeat, and returns how many they are.
   // Bitmaps of the hashes fit a nearer cache than one of the numbers would.

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "cuda/kernels/runs.hpp"
+#include "host/processor.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -33,14 +34,20 @@ bool BlockTables::add_uniform(std::span<const Block> blocks) {
   int shift = 0;
   do {
     shift = std::countr_zero(bits);
-    std::uint32_t* source = sources_.data();
-    std::uint32_t* target = targets_.data();
-    for (const Block& block : blocks) {
-      if (block.bytes != width) return false;
-      bits |= block.from | block.to;
-      *source++ = static_cast<std::uint32_t>(block.from >> shift);
-      *target++ = static_cast<std::uint32_t>(block.to >> shift);
-    }
+    const auto [more_bits, other_widths] =
+        detail::vectorised([=, source = sources_.data(), target = targets_.data()] {
+          std::uint64_t offsets = 0;
+          std::uint64_t widths = 0;
+          for (std::size_t i = 0; i < blocks.size(); ++i) {
+            offsets |= blocks[i].from | blocks[i].to;
+            widths |= blocks[i].bytes ^ width;
+            source[i] = static_cast<std::uint32_t>(blocks[i].from >> shift);
+            target[i] = static_cast<std::uint32_t>(blocks[i].to >> shift);
+          }
+          return std::pair(offsets, widths);
+        });
+    if (other_widths != 0) return false;
+    bits |= more_bits;
   } while (shift != std::countr_zero(bits));
   if (bits >> shift >> 32 != 0) return false;
   const auto table_of = [&](const std::vector<std::uint32_t>& offsets) {

@@ -309,6 +309,7 @@ std::unique_ptr<Prepared> CudaBackend::record(std::span<const Transfer> transfer
 void CudaBackend::check_storage(const Source& storage) {
   if (!storage.memory.is_gpu) return;
   const int device = impl_->machine.device_of(storage.memory);
+  if (cuda::Machine::is_on_device(storage.data, device)) return;
   const Visit visit(impl_->machine.context_on(device));
   const cudaPointerAttributes found = cuda::attributes_of(storage.data);
   if (found.type == cudaMemoryTypeManaged ||

@@ -207,6 +207,16 @@ bool Machine::is_pinned(const void* host_address) {
   return type == CU_MEMORYTYPE_HOST;
 }
 
+bool Machine::is_on_device(const void* address, int device) {
+  if (current_context() == nullptr) return false;
+  std::array names{CU_POINTER_ATTRIBUTE_MEMORY_TYPE, CU_POINTER_ATTRIBUTE_DEVICE_ORDINAL};
+  unsigned type = 0;
+  int owner = -1;
+  std::array<void*, 2> values{&type, &owner};
+  driver().get_attributes(2, names.data(), values.data(), std::bit_cast<Address>(address));
+  return type == CU_MEMORYTYPE_DEVICE && owner == device;
+}
+
 bool Machine::try_pageable(void* to, const void* from, std::uint64_t bytes, bool is_upload,
                            cudaStream_t stream) {
   CUstreamCaptureStatus capture = CU_STREAM_CAPTURE_STATUS_NONE;

@@ -55,6 +55,8 @@ class Machine {
 
   /// The same question about one byte, in the shortest time.
   [[nodiscard]] static bool is_pinned(const void* host_address);
+  /// True only for a plain allocation of that device. It is as quick, and needs no visit.
+  [[nodiscard]] static bool is_on_device(const void* address, int device);
 
   /// Queues one small copy from or to pageable memory, if that can be done at once. It calls the
   /// driver directly, which wins back most of the time that its checks take.

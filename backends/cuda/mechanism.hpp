@@ -29,7 +29,7 @@ struct Group {
   bool straddles = false;  ///< It is pinned, but by several registrations. No engine takes that.
   bool kernel_allowed = true;
   bool detour_allowed = true;
-  bool is_streamed = false;  ///< It is in one of a long series of submissions.
+  bool is_streamed = false;  ///< It is in one of a series of the ring's slots.
 };
 
 inline constexpr std::uint64_t kFewCopies = 4;
@@ -74,9 +74,8 @@ constexpr Mechanism choose(const Group& group) {
   const bool over_link = is_over_link(group.route);
   // Each pageable download blocks for a round trip, and each copy within a GPU is a launch.
   const bool calls_are_cheap = group.route == Route::upload || (over_link && !group.pageable);
-  // A series of uploads goes half as fast again by the kernel as by a few engine calls each.
-  const bool is_among_few = group.runs == 1 && !group.is_indexed &&
-                            !(group.is_streamed && group.route == Route::upload) &&
+  // The engines are much slower than a kernel on memory that the CPU's caches hold.
+  const bool is_among_few = group.runs == 1 && !group.is_indexed && !group.is_streamed &&
                             group.company <= (calls_are_cheap ? kFewCopies : 1);
   if (group.pageable) {
     const bool is_small = group.width * group.company <= kDriverStagesBytes;
@@ -85,7 +84,8 @@ constexpr Mechanism choose(const Group& group) {
   if (group.straddles || group.route == Route::host) {  // An engine would block between hosts.
     return group.kernel_allowed ? choose_kernel(group) : Mechanism::ring;
   }
-  const bool is_long = group.width >= long_copy_bytes(group.route) && !group.has_gpu_list;
+  const bool is_long =
+      group.width >= long_copy_bytes(group.route) && !group.has_gpu_list && !group.is_streamed;
   return !group.kernel_allowed || is_among_few || is_long ? Mechanism::engine
                                                           : choose_kernel(group);
 }

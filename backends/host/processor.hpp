@@ -47,13 +47,15 @@ inline void finish_streaming() { _mm_sfence(); }
 inline void pause() { _mm_pause(); }
 
 template <class Loop>
-[[gnu::target("avx2"), gnu::flatten]] auto run_with_avx2(Loop loop) {
+[[gnu::target("avx2,bmi2"), gnu::flatten]] auto run_with_avx2(Loop loop) {
   return loop();
 }
-/// Runs a loop that is compiled twice, with the wider vectors where the processor has them.
+/// Runs a loop that is compiled twice, with wider vectors and cheaper shifts where the processor
+/// has them.
 template <class Loop>
 auto vectorised(Loop loop) {
-  return __builtin_cpu_supports("avx2") ? run_with_avx2(loop) : loop();
+  return __builtin_cpu_supports("avx2") && __builtin_cpu_supports("bmi2") ? run_with_avx2(loop)
+                                                                          : loop();
 }
 
 #else

@@ -104,6 +104,34 @@ TEST_CASE_FIXTURE(Checked, "a shuffled list on a grid is checked where it lies")
   }
 }
 
+TEST_CASE_FIXTURE(Checked,
+                  "each block of a long shuffled list is held to its bounds and its neighbours") {
+  Random random(1);
+  for (const Index most_bytes : {1U, 90U}) {
+    std::vector<Block> list;
+    Index end = 0;
+    for (Index i = 0; i < 601; ++i) {
+      list.push_back({2 * end, end, 9 + random.between(1, most_bytes)});
+      end += list.back().bytes;
+    }
+    random.shuffle(list);
+    const Storage from{gpu(0), &start, 2 * end};
+    const Storage to{gpu(1), &start, end};
+    REQUIRE(check({{from, to, list}})[0].blocks.data() == list.data());
+    for (const std::size_t i : {0U, 255U, 256U, 599U, 600U}) {
+      const auto [source, target, bytes] = list[i];
+      for (const Block wrong :
+           {Block{2 * end - bytes + 1, target, bytes}, Block{source, end, bytes},
+            Block{~Index{0}, target, bytes}, Block{source, target + 1, bytes},
+            Block{source, target, bytes + 1}, Block{source, target, ~Index{0}}}) {
+        list[i] = wrong;
+        CHECK(!accepts({{from, to, list}}));
+      }
+      list[i] = {source, target, bytes};
+    }
+  }
+}
+
 TEST_CASE_FIXTURE(Checked, "lists of indices are checked, on the host for their range too") {
   const Storage four{gpu(1), &start, 64};
   const std::vector<std::int64_t> past{0, 4};

@@ -37,7 +37,7 @@ TEST_CASE("the mechanism follows the size, the company and the memory") {
   CHECK(choice({upload, 64, 1}) == is(engine));
   CHECK(choice({upload, 64, 3}) == is(engine));
   CHECK(choice({.route = upload, .width = kMiB, .is_streamed = true}) == is(kernel));
-  CHECK(choice({.route = download, .width = kMiB, .is_streamed = true}) == is(engine));
+  CHECK(choice({.route = download, .width = 4 * kMiB, .is_streamed = true}) == is(kernel));
   CHECK(choice({device, 64, 3}) == is(kernel));
   CHECK(choice({upload, 64, 100}) == is(kernel));
   CHECK(choice({download, 64 * kMiB, 100}) == is(engine));

@@ -17,7 +17,7 @@ class Batch {
 
   /// Returns transfers that move the same bytes. Empty ones are dropped, strided ones have their
   /// fewest dimensions, and blocks that are adjacent on both sides are merged: within a list, and
-  /// among single blocks between the same two storages. A long shuffled list of blocks on a grid
+  /// among single blocks between the same two storages. A long shuffled list
   /// is left as it is. The result borrows from this object and from the caller's lists.
   ///
   /// Throws `invalid_argument` if a transfer leaves its storage or an index on the host is out of
