@@ -3,7 +3,6 @@
 #include <algorithm>
 
 #include "cuda/kernels/runs.hpp"
-#include "host/processor.hpp"
 
 namespace copyplan::cuda {
 namespace {
@@ -21,41 +20,11 @@ constexpr std::array kSizeClasses{SizeClass{256, 3, 1, 4096}, SizeClass{kPieceBy
 
 }  // namespace
 
-// False unless the blocks are of one size, and their offsets fit in 32 bits once shifted.
 bool BlockTables::add_uniform(std::span<const Block> blocks) {
-  const std::uint64_t width = blocks.front().bytes;
-  if (width != blocks.back().bytes || width == 0 || width >= too_long_) return false;
-  if (sources_.size() < blocks.size()) {
-    sources_.resize(blocks.size());
-    targets_.resize(blocks.size());
-  }
-  // The shift is guessed from the first block, so that nearly every list takes one pass.
-  std::uint64_t bits = blocks.front().from | blocks.front().to | width | kLineBytes;
-  int shift = 0;
-  do {
-    shift = std::countr_zero(bits);
-    const auto [more_bits, other_widths] =
-        detail::vectorised([=, source = sources_.data(), target = targets_.data()] {
-          std::uint64_t offsets = 0;
-          std::uint64_t widths = 0;
-          for (std::size_t i = 0; i < blocks.size(); ++i) {
-            offsets |= blocks[i].from | blocks[i].to;
-            widths |= blocks[i].bytes ^ width;
-            source[i] = static_cast<std::uint32_t>(blocks[i].from >> shift);
-            target[i] = static_cast<std::uint32_t>(blocks[i].to >> shift);
-          }
-          return std::pair(offsets, widths);
-        });
-    if (other_widths != 0) return false;
-    bits |= more_bits;
-  } while (shift != std::countr_zero(bits));
-  if (bits >> shift >> 32 != 0) return false;
-  const auto table_of = [&](const std::vector<std::uint32_t>& offsets) {
-    return Table{Index{1} << 32, Stride{1} << shift, std::span(offsets).first(blocks.size())};
-  };
-  fuser_.add_distinct({{}, {}, 0, 0, Strided(width), table_of(sources_), table_of(targets_)},
-                      tensors_);
-  return true;
+  if (blocks.front().bytes >= too_long_) return false;
+  const std::optional<Transfer> items = uniform_.index({}, {}, blocks);
+  if (items) fuser_.add_distinct(*items, tensors_);
+  return items.has_value();
 }
 
 void BlockTables::add_table(std::size_t size_class) {

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "cuda/fuser.hpp"
+#include "cuda/uniform_list.hpp"
 
 namespace copyplan::cuda {
 
@@ -31,8 +32,7 @@ class BlockTables {
   std::span<const Ends> tensors_;
   std::uint64_t too_long_ = 0;
   std::size_t most_entries_ = 0;
-  std::vector<std::uint32_t> sources_;
-  std::vector<std::uint32_t> targets_;
+  UniformList uniform_;
   std::array<std::vector<Block>, kClasses> ragged_;
 };
 

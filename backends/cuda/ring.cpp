@@ -142,12 +142,24 @@ void Ring::pump(const Queue& queue, std::uint64_t total_bytes) {
   copier_.finish();
 }
 
+// A long list of equal blocks is laid out much faster as indexed items. Any other stays as it is.
+Transfer Ring::as_indexed(const Transfer& list) {
+  constexpr std::size_t kLongList = 512;
+  if (list.blocks.size() < kLongList) return list;
+  if (used_uniform_lists_ == uniform_lists_.size()) uniform_lists_.emplace_back();
+  return uniform_lists_[used_uniform_lists_++]
+      .index(list.from, list.to, list.blocks)
+      .value_or(list);
+}
+
 // The helpers write items in any order, so repeated destinations on the host go first. Those on a
 // GPU are left to the kernels.
 void Ring::admit(const Transfer& transfer) {
   const bool is_upload = transfer.to.memory.is_gpu;
-  Transfer turned = facing(transfer, is_upload ? Side::source : Side::destination);
-  if (turned.indexing && !is_upload) turned.indexing = resolver_.winners(*turned.indexing);
+  Transfer turned = transfer.is_list()
+                        ? as_indexed(transfer)
+                        : facing(transfer, is_upload ? Side::source : Side::destination);
+  if (transfer.indexing && !is_upload) turned.indexing = resolver_.winners(*turned.indexing);
   if (const detail::PageWork pages(turned); pages.grains() > 0) copier_.run(pages);
   if (is_upload || turned.from.memory.is_gpu) {
     (is_upload ? uploads_ : downloads_).transfers.push_back(turned);
@@ -173,6 +185,7 @@ void Ring::move(std::span<const Transfer* const> transfers, const Queue& queue) 
     cursor->byte = 0;
   }
   resolver_.clear();
+  used_uniform_lists_ = 0;
   between_hosts_.clear();
   for (const Transfer* transfer : transfers) admit(*transfer);
   between_hosts_.stores = stores_for(between_hosts_);

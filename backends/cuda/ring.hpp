@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "cuda/dispatcher.hpp"
 #include "host/copier.hpp"
 
@@ -41,6 +43,7 @@ class Ring {
     [[nodiscard]] bool at_end() const { return transfer == transfers.size(); }
   };
 
+  Transfer as_indexed(const Transfer& list);
   void admit(const Transfer& transfer);
   void pump(const Queue& queue, std::uint64_t total_bytes);
   void fill(Cursor& cursor, std::uint64_t stop, Slot& slot);
@@ -63,6 +66,8 @@ class Ring {
   std::uint64_t at_ = 0;           // The next free byte of the slot being laid out.
   detail::CopyWork between_hosts_;
   detail::IndexResolver resolver_;
+  std::deque<UniformList> uniform_lists_;
+  std::size_t used_uniform_lists_ = 0;
   detail::HostCopier copier_;
 };
 

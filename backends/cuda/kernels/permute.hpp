@@ -154,7 +154,7 @@ class TileThread {
         const std::uint32_t place = picks_[element / 2] >> 16 * (element % 2) & 0xffff;
         Element value;
         std::memcpy(&value, aligned<Element>(shared + place), sizeof(value));
-        word |= static_cast<Word>(Word{value} << 8 * sizeof(Element) * k);
+        word |= static_cast<Word>(Word{value} << 8 * kElementBytes * k);
       }
       forget(to_[i]);
       store(target_ + to_[i], word);
@@ -162,7 +162,8 @@ class TileThread {
   }
 
  private:
-  static constexpr unsigned kPack = sizeof(Word) / sizeof(Element);
+  static constexpr unsigned kElementBytes = sizeof(Element);
+  static constexpr unsigned kPack = sizeof(Word) / kElementBytes;
   static constexpr unsigned kSlots = slots_for(sizeof(Word));
 
   template <class Value>
