@@ -24,7 +24,11 @@ bool is_running(pthread_t thread) {
 
 }  // namespace
 
+// A sandbox that only imitates the scheduler gives itself away by a coarse CPU clock.
+Seats::Seats(std::size_t threads) : seats_(threads), is_informed_(is_running(pthread_self())) {}
+
 void Seats::sit(std::size_t thread) {
+  if (!is_informed_) return;
   const int core = sched_getcpu();
   if (seats_[thread].core.load(std::memory_order_relaxed) != core) seats_[thread].core = core;
 }
@@ -54,6 +58,7 @@ bool Seats::sit_apart(std::size_t thread) {
 }
 
 bool Seats::lend_core(std::size_t thread, std::jthread& handle) {
+  if (!is_informed_) return true;
   Seat& seat = seats_[thread];
   const pthread_t waiting = handle.native_handle();
   const int core = sched_getcpu();
@@ -81,6 +86,7 @@ bool Seats::return_core(std::size_t thread) {
 
 #else
 
+Seats::Seats(std::size_t threads) : seats_(threads) {}
 void Seats::sit(std::size_t /*thread*/) {}
 bool Seats::sit_apart(std::size_t /*thread*/) { return true; }
 bool Seats::lend_core(std::size_t /*thread*/, std::jthread& /*handle*/) { return true; }

@@ -13,7 +13,7 @@ namespace copyplan::detail {
 /// stops one in the middle of its work for milliseconds. It does nothing except on Linux.
 class Seats {
  public:
-  explicit Seats(std::size_t threads) : seats_(threads) {}
+  explicit Seats(std::size_t threads);
 
   /// Notes the calling thread's core.
   void sit(std::size_t thread);
@@ -39,6 +39,7 @@ class Seats {
   };
 
   std::vector<Seat> seats_;
+  bool is_informed_ = false;  // Whether the system tells truly where and when a thread runs.
 };
 
 }  // namespace copyplan::detail
