@@ -119,9 +119,8 @@ void JointPlanner::try_tree() {
   if (stages_.route(&tree_)) try_fitted(Kind::passing_on);
 }
 
-// How many elements of a copy of the best draft also go to others or, if only a faster link would
-// help, to others who have one to its destination.
-Index JointPlanner::shared_elements(std::size_t copy, bool needs_faster_link) const {
+// How many elements of a copy of the best draft also go to others who could help with it.
+Index JointPlanner::shared_elements(std::size_t copy, Help help) const {
   const Move& move = best_->moves[copy];
   const Index all = move.box.size();
   Index shared = 0;
@@ -129,8 +128,9 @@ Index JointPlanner::shared_elements(std::size_t copy, bool needs_faster_link) co
     const Index size = other.to == move.to ? 0 : shared_size(move.box, other.box);
     if (size == 0) continue;
     const Price price = network_.price(other.to, move.to);
-    const bool is_faster = price.exists() && price.per_byte < best_->legs[copy].per_byte;
-    if (needs_faster_link && !is_faster) continue;
+    const bool is_rival = price.exists() && other.to != move.from && other.from != move.to;
+    if (help != Help::any && !is_rival) continue;
+    if (help == Help::faster_link && price.per_byte >= best_->legs[copy].per_byte) continue;
     shared += size;
     if (shared >= all) return all;
   }
@@ -143,9 +143,11 @@ bool JointPlanner::could_be_relieved(bool is_sender) const {
   constexpr Cost kSamples = 8;
   const Draft& draft = *best_;
   const Draft::Busiest busiest = is_sender ? draft.sender : draft.receiver;
-  // Where the busiest receiver never waits, only a faster link to it can help.
-  const bool any_helps = draft.finish - margin_of(draft.finish) > draft.receiver.load;
-  if (is_sender && !any_helps) return false;
+  const Cost due = draft.finish - margin_of(draft.finish);
+  Help help = Help::any;
+  if (draft.sender.load >= due) help = Help::other_sender;
+  if (draft.receiver.load >= due) help = Help::faster_link;
+  if (is_sender && help == Help::faster_link) return false;
   const Cost step = busiest.load / kSamples + 1;
   Cost passed = step / 2;
   Cost shared_percent = 0;  // Summed over the samples.
@@ -154,7 +156,7 @@ bool JointPlanner::could_be_relieved(bool is_sender) const {
     if ((is_sender ? leg.sender : leg.receiver) != busiest.port) continue;
     passed += leg.cost;
     if (passed < step) continue;
-    const Index elements = shared_elements(i, !any_helps);
+    const Index elements = shared_elements(i, help);
     const Cost time = Cost{elements} * problem_->state.shape.element_bytes() * leg.per_byte;
     shared_percent += passed / step * (time / (leg.cost / 100 + 1));
     passed %= step;

@@ -48,6 +48,13 @@ class JointPlanner {
     passing_on,  // Some may come from replicas that this step fills.
   };
 
+  // What could make the best draft finish earlier.
+  enum class Help : std::uint8_t {
+    any,           // Its ports wait for each other, so even smaller pieces would.
+    other_sender,  // A sender never waits.
+    faster_link,   // A receiver never waits.
+  };
+
   void begin(const Problem& problem);
   Draft& spare() { return best_ == drafts_.data() ? drafts_.back() : drafts_.front(); }
   [[nodiscard]] Cost deadline(const Draft& draft, Kind kind) const;
@@ -58,7 +65,7 @@ class JointPlanner {
   void try_chained();
   void try_shortcuts();
   void try_tree();
-  [[nodiscard]] Index shared_elements(std::size_t copy, bool needs_faster_link) const;
+  [[nodiscard]] Index shared_elements(std::size_t copy, Help help) const;
   [[nodiscard]] bool could_be_relieved(bool is_sender) const;
   void try_spread();
   Draft& conclude();

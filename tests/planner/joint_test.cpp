@@ -130,8 +130,9 @@ TEST_CASE("a resharding brings each byte into a node once, and all its GPUs take
                                                    {{6, 3}, {1, 3}, 4, 6}}) {
     const Scenario scenario = testing::generate(
         testing::Resharding{.from = from, .to = to, .copies = copies, .gpus_per_node = per_node});
-    const double shard = static_cast<double>(scenario.shape.bytes() / to[1]);
-    const double twins = static_cast<double>(per_node / to[1]);
+    const auto columns = static_cast<double>(to[1]);
+    const double shard = static_cast<double>(scenario.shape.bytes()) / columns;
+    const double twins = per_node / columns;
     const Schedule schedule = together(initial_directory(scenario), scenario.steps[0].requests);
     CHECK(schedule.finish_ns() < 1.1 * (shard / 25 + (twins - 1) * shard / 200) / twins);
   }
