@@ -1,13 +1,14 @@
 #pragma once
 
 #include "common/room.hpp"
+#include "common/with_rank.hpp"
 #include "solver/cost.hpp"
 #include "state/state.hpp"
 
 namespace copyplan::detail {
 
 /// Writes every schedule that the planner makes. Only the constructor can throw, and the schedule
-/// is then as it was. After it come the copies and their waits, in order, and then `finish`.
+/// is then as it was. After it come `add_copies`, the waits in order, and `finish`.
 class ScheduleWriter {
  public:
   /// What committing the schedule is to do, beyond recording its copies.
@@ -37,16 +38,12 @@ class ScheduleWriter {
     const std::size_t range_count = is_read && !fills_ranges ? 0 : purpose.ranges.size();
     make_room_for(copies, waits, parties.size(), range_count);
 
-    for (std::size_t i = 0; i < parties.size(); ++i) {
-      out.parties_[i] = {parties[i], state.slots[parties[i]].layout};
-    }
-    out.party_count_ = parties.size();
+    write_parties(state, parties);
     out.rank_ = rank_;
+    out.group_count_ = 0;
     out.stated_.clear();
     out.waits_.clear();
     out.wait_ends_.clear();
-    next_axes_ = copies > 0 ? out.axes_->axes.data() : nullptr;
-    groups_ = out.groups_.data();
 
     auto& effect = out.effect_;
     if (effect.directory != state.identity) effect.directory = state.identity;
@@ -59,27 +56,50 @@ class ScheduleWriter {
     effect.replica = purpose.replica;
     effect.fills_ranges = fills_ranges;
     effect.range_count = range_count;
-    for (std::size_t i = 0; i < range_count * rank_; ++i)
-      effect.ranges[i] = purpose.ranges.axes(0)[i];
+    const std::span axes(purpose.ranges.axes(0), range_count * rank_);
+    if (axes.size() == 1) {  // The usual single range is not worth a call.
+      effect.ranges[0] = axes[0];
+    } else {
+      std::ranges::copy(axes, effect.ranges.begin());
+    }
     effect.step.reset();
   }
 
-  /// Adds the copy of `box`, with `along` in place of its range on one axis. A new group begins
-  /// where the boxes stop ascending, so that each group is a region. No branch depends on the
-  /// source, which a processor could not predict.
-  void add(ReplicaId from, ReplicaId to, std::uint32_t round, const Box& box, std::size_t axis,
-           Range along) {
-    for (std::size_t i = 0; i < rank_; ++i) next_axes_[i] = i == axis ? along : box[i];
-    const Index begin = axis == 0 ? along.begin : box[0].begin;
-    next_axes_ += rank_;
-    group_count_ += (((from ^ last_.from) | (to ^ last_.to) | (round ^ last_.round)) != 0) |
-                    (begin < last_begin_);
-    last_ = {from, to, round, last_.end + 1};
-    last_begin_ = begin;
-    groups_[group_count_ - 1] = last_;
-  }
-  void add(const Move& move, std::uint32_t round) {
-    add(move.from, move.to, round, move.box, 0, move.box[0]);
+  /// One copy: `box`, with `along` in place of its range on one axis.
+  struct Item {
+    ReplicaId from;
+    ReplicaId to;
+    std::uint32_t round;
+    const Box& box;
+    std::size_t axis;
+    Range along;
+  };
+
+  /// Writes the copies that `item_at(index)` gives. A new group also begins where the boxes stop
+  /// ascending, so that each group is a region. No branch depends on the source, which a processor
+  /// could not predict.
+  void add_copies(std::size_t count, auto item_at) {
+    if (count == 0) return;
+    with_rank(rank_, [&](auto rank) {
+      Range* axes = out_.axes_->axes.data();
+      Schedule::Group* const groups = out_.groups_.data();
+      std::size_t group_count = 0;
+      Schedule::Group last{0, 0, 0, 0};  // No copy goes from a replica to itself, so none joins it.
+      Index last_begin = 0;
+      for (std::uint32_t index = 0; index < count; ++index, axes += rank) {
+        const Item item = item_at(index);
+        for (std::size_t axis = 0; axis < rank; ++axis) {
+          axes[axis] = rank == 1 || axis == item.axis ? item.along : item.box[axis];
+        }
+        const bool is_unlike =
+            ((item.from ^ last.from) | (item.to ^ last.to) | (item.round ^ last.round)) != 0;
+        group_count += is_unlike | (axes->begin < last_begin);
+        last = {item.from, item.to, item.round, index + 1};
+        last_begin = axes->begin;
+        groups[group_count - 1] = last;
+      }
+      out_.group_count_ = group_count;
+    });
   }
 
   void add_wait(std::uint32_t copy, std::uint32_t after) {
@@ -89,7 +109,6 @@ class ScheduleWriter {
   }
 
   void finish(const Totals& totals) {
-    out_.group_count_ = group_count_;
     out_.bytes_ = totals.bytes;
     out_.cost_ns_ = to_nanoseconds(totals.cost);
     out_.finish_ns_ = totals.finish == totals.cost ? out_.cost_ns_ : to_nanoseconds(totals.finish);
@@ -119,13 +138,23 @@ class ScheduleWriter {
     grow_to(out_.axes_->axes, copies * rank_);
   }
 
+  // A schedule that is planned into again mostly has the layouts already.
+  void write_parties(const State& state, std::span<const ReplicaId> parties) {
+    const std::span known(out_.parties_.data(), out_.party_count_);
+    const bool are_current = state.identity && out_.effect_.directory == state.identity &&
+                             out_.effect_.placements == state.placements;
+    const bool has_all = known.size() == state.slots.size();
+    if (are_current && (has_all || std::ranges::includes(known, parties, {}, &Schedule::Party::id)))
+      return;
+    for (std::size_t i = 0; i < parties.size(); ++i) {
+      out_.parties_[i].id = parties[i];
+      out_.parties_[i].layout = state.slots[parties[i]].layout;
+    }
+    out_.party_count_ = parties.size();
+  }
+
   Schedule& out_;
   std::size_t rank_;
-  Range* next_axes_;
-  Schedule::Group* groups_;
-  std::size_t group_count_ = 0;
-  Schedule::Group last_{0, 0, 0, 0};  // No copy goes from a replica to itself, so none joins this.
-  Index last_begin_ = 0;
 };
 
 }  // namespace copyplan::detail

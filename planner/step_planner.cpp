@@ -221,12 +221,13 @@ void StepPlanner::write_stretches(std::span<const Stretch> stretches, bool optim
   const Index unit_bytes = sources.unit_bytes;
   Index total = 0;
   Cost cost = 0;
-  for (const auto [begin, end, from] : stretches) {
-    writer.add(from, to, 0, survey.frame(), axis, {begin, end});
+  writer.add_copies(stretches.size(), [&](std::size_t index) {
+    const auto [begin, end, from] = stretches[index];
     const Index bytes = (end - begin) * unit_bytes;
     total += bytes;
     cost += sources.price(from).of(bytes);
-  }
+    return ScheduleWriter::Item{from, to, 0, survey.frame(), axis, {begin, end}};
+  });
   // One destination receives its copies one after another.
   writer.finish({total, cost, cost, optimal});
 }
@@ -247,9 +248,10 @@ std::span<const ReplicaId> StepPlanner::parties_of(std::span<const Move> moves) 
 }
 
 void StepPlanner::add_moves(std::span<const Move> moves, ScheduleWriter& writer) const {
-  for (std::size_t i = 0; i < moves.size(); ++i) {
-    writer.add(moves[i], rounds_.empty() ? 0 : rounds_[i]);
-  }
+  writer.add_copies(moves.size(), [&](std::size_t index) {
+    const auto& [box, from, to] = moves[index];
+    return ScheduleWriter::Item{from, to, rounds_.empty() ? 0 : rounds_[index], box, 0, box[0]};
+  });
 }
 
 // The moves are direct copies to one destination.

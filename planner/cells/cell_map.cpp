@@ -1,20 +1,24 @@
 #include "cells/cell_map.hpp"
 
+#include <ranges>
+
+#include "common/with_rank.hpp"
+
 namespace copyplan::detail {
 namespace {
 
 // A bit for each axis along which some box is less than the whole. It stops at the second bit.
 unsigned axes_cut_by(std::span<const CellMap::Change> changes, const Box& whole) {
   unsigned cut = 0;
-  for (const auto& [boxes, edit] : changes) {
-    for (std::size_t i = 0; i < boxes.size(); ++i) {
-      for (std::size_t axis = 0; axis < boxes.rank(); ++axis) {
-        const Range range = boxes.axes(i)[axis];
-        cut |= unsigned{((range.begin ^ whole[axis].begin) | (range.end ^ whole[axis].end)) != 0}
-               << axis;
+  for (const CellMap::Change& change : changes) {
+    with_rank(change.boxes.rank(), [&](auto rank) {
+      for (std::size_t i = 0; i < change.boxes.size() && (cut & (cut - 1)) == 0; ++i) {
+        const Range* const box = change.boxes.axes(i);
+        for (std::size_t axis = 0; axis < rank; ++axis) {
+          cut |= unsigned{box[axis].size() != whole[axis].size()} << axis;
+        }
       }
-      if ((cut & (cut - 1)) != 0) return cut;
-    }
+    });
   }
   return cut;
 }
@@ -33,7 +37,9 @@ void in_one_step(auto& map, const auto& draft) {
 }  // namespace
 
 CellMap::CellMap(const Box& whole, std::pmr::memory_resource* memory)
-    : memory_(memory), line_(whole[0].end, 0, memory), tree_(whole, memory) {}
+    : memory_(memory), line_(whole[0].end, 0, memory), lattice_(memory), tree_(whole, memory) {}
+
+// ---- Forms. Nothing here changes a value.
 
 // No other axis is cut.
 CellMap::Runs CellMap::runs_along(std::size_t axis) const {
@@ -48,27 +54,100 @@ CellMap::Runs CellMap::runs_along(std::size_t axis) const {
 void CellMap::make_line(std::size_t axis, const Runs& runs) {
   line_ = RunMap(runs, memory_);
   axis_ = axis;
-  tree_.clear();
+  set_form(Form::line);
 }
 
-// Changes no value.
-void CellMap::choose_form(std::span<const Change> changes) {
-  const unsigned cut = axes_cut_by(changes, whole());
-  const bool cuts_one_axis = (cut & (cut - 1)) == 0;
-  const std::size_t axis = cut == 0 ? axis_ : static_cast<std::size_t>(std::countr_zero(cut));
-  if (line() != nullptr) {
-    if (cuts_one_axis && axis == axis_) return;
-    if (cuts_one_axis && line_.is_uniform()) return make_line(axis, runs_along(axis));
-    RunMap blank(1, 0, memory_);
+// False if the lattice declines the cells that there are.
+bool CellMap::make_lattice() {
+  lattice_.reset(whole());
+  bool fits = true;
+  visit(whole(), [&](const Box& cell, Value value) {
+    fits = fits && update_lattice(&cell[0], Edit::assign(value));
+  });
+  if (fits) set_form(Form::lattice);
+  return fits;
+}
+
+void CellMap::make_tree() {
+  if (form_ == Form::line) {
     tree_.assign(axis_, runs_along(axis_));
-    line_ = std::move(blank);
-    return;
+    line_ = RunMap(1, 0, memory_);
+  } else {
+    tree_.assign([this](const CutTree::SeeCell& see) { lattice_.visit(whole(), std::cref(see)); });
   }
-  // The way back takes a walk over the tree, which only a change of a like size pays for.
-  constexpr std::size_t kCellsPerBox = 8;
-  if (cuts_one_axis && tree_.cells() <= kCellsPerBox * changes.front().boxes.size() &&
-      tree_.cuts_only(axis)) {
-    make_line(axis, runs_along(axis));
+  set_form(Form::tree);
+}
+
+void CellMap::set_form(Form form) noexcept {
+  form_ = form;
+  if (form != Form::lattice) lattice_.clear();
+  if (form != Form::tree) tree_.clear();
+}
+
+// If it chooses the lattice, that has admitted the boxes.
+void CellMap::choose_form(std::span<const Change> changes) {
+  const bool was_lattice = form_ == Form::lattice;
+  if (was_lattice) {
+    if (admit_to_lattice(changes)) return;
+    make_tree();
+  }
+  // The way back from a tree takes a walk over it, which only a change of a like size pays for.
+  constexpr std::size_t kFewCells = 8;
+  if (form_ == Form::tree && tree_.cells() > kFewCells * changes.front().boxes.size()) return;
+
+  const unsigned cut = axes_cut_by(changes, whole());
+  if ((cut & (cut - 1)) == 0) {
+    const std::size_t axis = cut == 0 ? axis_ : static_cast<std::size_t>(std::countr_zero(cut));
+    if (form_ == Form::line && axis == axis_) return;
+    if (form_ == Form::line ? line_.is_uniform() : tree_.cuts_only(axis))
+      return make_line(axis, runs_along(axis));
+  }
+  const bool is_small = form_ == Form::line ? line_.is_one_leaf() : tree_.cells() == 1;
+  if (is_small && !was_lattice && make_lattice() && admit_to_lattice(changes)) return;
+  if (form_ != Form::tree) make_tree();
+}
+
+// ---- Changes
+
+// False if the lattice declines the box.
+bool CellMap::update_lattice(const Range* box, const Edit& edit) {
+  Lattice::Cells cells;
+  if (!lattice_.admit(box, cells)) return false;
+  // Only storing a new set can fail, so a trial stores them all first.
+  if (edit.wide != nullptr) lattice_.edit(cells, [&](Value value) { edit(value); });
+  lattice_.edit(cells, [edit](Value& value) { value = edit(value); });
+  return true;
+}
+
+bool CellMap::admit_to_lattice(std::span<const Change> changes) {
+  Lattice::Cells cells;
+  for (const auto& [boxes, edit] : changes) {
+    for (std::size_t i = 0; i < boxes.size(); ++i) {
+      if (!lattice_.admit(boxes.axes(i), cells)) return false;
+    }
+  }
+  return true;
+}
+
+void CellMap::edit_lattice(std::span<const Change> changes) {
+  // Only edits of wide sets can fail, so only with those are the old values kept.
+  const bool may_fail =
+      std::ranges::any_of(changes, [](const Change& c) { return c.edit.wide != nullptr; });
+  std::pmr::vector<std::pair<Value*, Value>> old_values(memory_);
+  try {
+    Lattice::Cells cells;
+    for (const Change& change : changes) {
+      for (std::size_t i = 0; i < change.boxes.size(); ++i) {
+        lattice_.find(change.boxes.axes(i), cells);
+        lattice_.edit(cells, [&](Value& value) {
+          if (may_fail) old_values.emplace_back(&value, value);
+          value = change.edit(value);
+        });
+      }
+    }
+  } catch (...) {
+    for (const auto& [value, old] : std::views::reverse(old_values)) *value = old;
+    throw;
   }
 }
 
@@ -87,7 +166,9 @@ void CellMap::draft_on_line(const Change& change) {
 void CellMap::update(std::span<const Change> changes) {
   if (changes.empty()) return;
   if (whole().has(1)) choose_form(changes);
-  if (line() == nullptr) {
+  if (form_ == Form::lattice) {
+    edit_lattice(changes);
+  } else if (form_ == Form::tree) {
     in_one_step(tree_, [&] {
       for (const auto& [boxes, edit] : changes) {
         if (!boxes.empty()) tree_.draft(boxes, edit);

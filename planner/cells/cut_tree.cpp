@@ -58,18 +58,24 @@ bool CutTree::cuts_only(NodeIndex index, std::size_t axis) const {
 
 // ---- Nodes
 
-CutTree::NodeIndex CutTree::new_children(Value value) {
-  NodeIndex first = free_;
-  if (first != kRoot) {
-    free_ = nodes_[first].below;
-  } else if (nodes_.size() < 2 * kMaxCells) {
-    first = static_cast<NodeIndex>(nodes_.size());
-    if (nodes_.size() + 2 > nodes_.capacity()) nodes_.reserve(std::bit_ceil(nodes_.size() + 2));
-    nodes_.resize(nodes_.size() + 2);
-  } else {
+void CutTree::add_free_nodes() {
+  if (nodes_.size() == 2 * kMaxCells) {
     fail(ErrorCode::too_large, "the boxes cross so often that they cut the array into more than ",
          kMaxCells, " cells; use fewer or larger boxes");
   }
+  const auto first = static_cast<NodeIndex>(nodes_.size());
+  if (first + 2 > nodes_.capacity()) nodes_.reserve(std::bit_ceil(first + 2));
+  nodes_.push_back(Node::leaf(0));
+  nodes_.push_back(Node::leaf(0));
+  free_ = first;
+}
+
+inline CutTree::NodeIndex CutTree::new_children(Value value) {
+  if (free_ == kRoot) [[unlikely]] {
+    add_free_nodes();
+  }
+  const NodeIndex first = free_;
+  free_ = nodes_[first].below;
   nodes_[first] = Node::leaf(value);
   nodes_[first + 1] = Node::leaf(value);
   ++cuts_;
@@ -77,19 +83,18 @@ CutTree::NodeIndex CutTree::new_children(Value value) {
 }
 
 void CutTree::free_children(const Node& node) noexcept {
-  if (node.is_leaf()) return;
   const NodeIndex below = node.below;
-  free_children(nodes_[below]);
-  free_children(nodes_[below + 1]);
+  if (!nodes_[below].is_leaf()) free_children(nodes_[below]);
+  if (!nodes_[below + 1].is_leaf()) free_children(nodes_[below + 1]);
   nodes_[below].below = std::exchange(free_, below);
   --cuts_;
 }
 
-void CutTree::replace(NodeIndex index, Node node, bool is_new) {
-  if (is_new) {
-    free_children(nodes_[index]);
-  } else {
+inline void CutTree::replace(NodeIndex index, Node node, bool is_new) {
+  if (!is_new) {
     log_.push_back({index, nodes_[index]});
+  } else if (!nodes_[index].is_leaf()) {
+    free_children(nodes_[index]);
   }
   nodes_[index] = node;
 }
@@ -101,14 +106,18 @@ void CutTree::split(NodeIndex index, Plane plane, bool is_new) {
   nodes_[index] = {plane.at, below, static_cast<std::uint16_t>(plane.axis), 1};
 }
 
-// Brings a node up to date with its children, and merges them if they are equal leaves.
-inline void CutTree::refresh(NodeIndex index, bool is_new) {
+// Brings a node up to date with its children, and merges them if they are equal leaves. Returns
+// whether the node has changed.
+inline bool CutTree::refresh(NodeIndex index, bool is_new) {
   Node& node = nodes_[index];
   const Node& below = nodes_[node.below];
   const Node& above = nodes_[node.below + 1];
-  const int height = std::max(below.height, above.height);
-  if (height == 0 && below.word == above.word) return replace(index, below, is_new);
-  node.height = static_cast<std::uint16_t>(height + 1);
+  const auto height = static_cast<std::uint16_t>(std::max(below.height, above.height) + 1);
+  if (height == 1 && below.word == above.word) {
+    replace(index, below, is_new);
+    return true;
+  }
+  return std::exchange(node.height, height) != height;
 }
 
 void CutTree::refresh_all(NodeIndex index) noexcept {
@@ -131,16 +140,18 @@ void CutTree::lay_out(NodeIndex index, std::size_t axis, std::span<const Run<Val
 
 void CutTree::assign(std::size_t axis, std::span<const Run<Value>> runs) {
   clear();
-  try {
-    nodes_.reserve(64);
-    nodes_.assign(2, Node::leaf(0));  // The root, and a node that keeps each pair on an even index.
-    lay_out(kRoot, axis, runs);
-  } catch (...) {
-    clear();
-    throw;
-  }
+  nodes_.reserve(64);
+  nodes_.assign(2, Node::leaf(0));  // The root, and a node that keeps each pair on an even index.
+  lay_out(kRoot, axis, runs);
   tidy_cells_ = cells();
   credit_ = 0;
+}
+
+void CutTree::assign(const ListCells& list) {
+  const Run<Value> blank{whole_[0].end, 0};
+  assign(0, {&blank, 1});
+  build(kRoot, whole_, list, true);
+  tidy_cells_ = cells();
 }
 
 void CutTree::copy_below(const CutTree& other, NodeIndex from, NodeIndex to) {
@@ -156,61 +167,94 @@ void CutTree::copy_below(const CutTree& other, NodeIndex from, NodeIndex to) {
 
 // ---- Edits
 
-CutTree::Faces CutTree::faces_inside(const Range* box, const Box& cell) const {
-  Faces faces = 0;
-  for (std::size_t axis = 0; axis < rank_; ++axis) {
-    faces |= Faces{box[axis].begin > cell[axis].begin} << (2 * axis);
-    faces |= Faces{box[axis].end < cell[axis].end} << (2 * axis + 1);
-  }
-  return faces;
-}
+// Edits one box.
+class CutTree::Editor {
+ public:
+  Editor(CutTree& tree, const Range* box, Edit edit, bool is_new)
+      : tree_(tree), box_(box), edit_(edit), is_new_(is_new) {}
 
-// The axis, of those that have one of the faces, along which the box is the least part of the
-// whole.
-std::size_t CutTree::thinnest_axis(const Range* box, Faces faces) const {
-  __extension__ using Product = unsigned __int128;
-  auto best = static_cast<std::size_t>(std::countr_zero(faces)) / 2;
-  for (std::size_t axis = best + 1; faces >> (2 * axis) != 0; ++axis) {
-    if ((faces >> (2 * axis) & 3) != 0 && Product{box[axis].size()} * whole_[best].size() <
-                                              Product{box[best].size()} * whole_[axis].size()) {
-      best = axis;
+  void run(NodeIndex index, const Box& cell) {
+    Faces faces = 0;
+    for (std::size_t axis = 0; axis < tree_.rank_; ++axis) {
+      if (box_[axis].begin > cell[axis].begin) faces |= beginning(axis);
+      if (box_[axis].end < cell[axis].end) faces |= end(axis);
     }
+    enter(index, faces);
   }
-  return best;
-}
 
-// Cuts a box out of a leaf. The first planes run through all of the leaf, so they are those of the
-// box's largest faces: the boxes to come then cross fewer of them.
-void CutTree::carve(NodeIndex index, const Range* box, Faces faces, Value value, bool is_new) {
-  if (faces == 0) return replace(index, Node::leaf(value), is_new);
-  const std::size_t axis = thinnest_axis(box, faces);
-  const bool is_beginning = (faces >> (2 * axis) & 1) != 0;
-  split(index, {axis, is_beginning ? box[axis].begin : box[axis].end}, is_new);
-  const Faces done = (is_beginning ? 1U : 2U) << (2 * axis);
-  carve(nodes_[index].below + is_beginning, box, faces & ~done, value, true);
-  refresh(index, is_new);
-}
+ private:
+  // The faces of the box that lie inside a node's cell, as two bits for each axis.
+  using Faces = unsigned;
+  static Faces beginning(std::size_t axis) { return 1U << (2 * axis); }
+  static Faces end(std::size_t axis) { return 2U << (2 * axis); }
 
-void CutTree::edit_box(NodeIndex index, const Range* box, Faces faces, const Edit& edit,
-                       bool is_new) {
-  const Node node = nodes_[index];
-  if (node.is_leaf()) {
-    const Value value = edit(node.word);
-    if (value != node.word) carve(index, box, faces, value, is_new);
-    return;
+  // These three return whether the node has changed, so that its parent must be refreshed.
+  [[gnu::always_inline]] bool enter(NodeIndex index, Faces faces) {
+    const Node& node = tree_.nodes_[index];
+    if (!node.is_leaf()) return descend(index, faces);
+    const Value value = edit_(node.word);
+    return value != node.word && carve(index, faces, value);
   }
-  if (faces == 0 && edit.is_constant()) return replace(index, Node::leaf(edit.add), is_new);
-  const Range range = box[node.axis];
-  const Index at = node.word;
-  const Faces beginning = 1U << (2 * node.axis);
-  if (range.begin < at) {
-    edit_box(node.below, box, range.end >= at ? faces & ~(2 * beginning) : faces, edit, is_new);
+
+  bool descend(NodeIndex index, Faces faces) {
+    if (faces == 0 && edit_.is_constant()) return carve(index, 0, edit_.add);
+    const auto [at, below, axis, height] = tree_.nodes_[index];
+    const Range range = box_[axis];
+    bool has_changed = false;
+    if (range.begin < at) has_changed = enter(below, range.end >= at ? faces & ~end(axis) : faces);
+    if (range.end > at) {
+      has_changed |= enter(below + 1, range.begin <= at ? faces & ~beginning(axis) : faces);
+    }
+    return has_changed && tree_.refresh(index, is_new_);
   }
-  if (range.end > at) {
-    edit_box(node.below + 1, box, range.begin <= at ? faces & ~beginning : faces, edit, is_new);
+
+  // Cuts the box out of a leaf, with one plane for each face. The first planes run through all of
+  // the leaf, so they are those of the largest faces: the boxes to come then cross fewer of them.
+  bool carve(NodeIndex index, Faces faces, Value value) {
+    const Value old = tree_.nodes_[index].word;
+    tree_.replace(index, Node::leaf(value), is_new_);
+    auto height = static_cast<std::uint16_t>(count_faces(faces));
+    for (; faces != 0; --height) {
+      const std::size_t axis = thinnest_axis(faces);
+      const bool is_beginning = (faces & beginning(axis)) != 0;
+      faces &= ~(is_beginning ? beginning(axis) : end(axis));
+      const NodeIndex below = tree_.new_children(old);
+      tree_.nodes_[index] = {is_beginning ? box_[axis].begin : box_[axis].end, below,
+                             static_cast<std::uint16_t>(axis), height};
+      index = below + is_beginning;
+      tree_.nodes_[index].word = value;
+    }
+    return true;
   }
-  refresh(index, is_new);
-}
+
+  // There are seldom more than three, and `std::popcount` is a call on the oldest processors.
+  static unsigned count_faces(Faces faces) {
+    unsigned count = 0;
+    for (; faces != 0; faces &= faces - 1) ++count;
+    return count;
+  }
+
+  // Of the axes that have one of the faces, that along which the box is the least part of the
+  // whole.
+  [[nodiscard]] std::size_t thinnest_axis(Faces faces) const {
+    __extension__ using Product = unsigned __int128;
+    const Box& whole = tree_.whole_;
+    auto best = static_cast<std::size_t>(std::countr_zero(faces)) / 2;
+    for (std::size_t axis = best + 1; faces >= beginning(axis); ++axis) {
+      if ((faces & (beginning(axis) | end(axis))) == 0) continue;
+      if (Product{box_[axis].size()} * whole[best].size() <
+          Product{box_[best].size()} * whole[axis].size()) {
+        best = axis;
+      }
+    }
+    return best;
+  }
+
+  CutTree& tree_;
+  const Range* box_;
+  Edit edit_;
+  bool is_new_;
+};
 
 // Takes many boxes down the tree together. A leaf that several meet is cut with all of them in
 // view.
@@ -219,8 +263,8 @@ void CutTree::paint(NodeIndex index, Painting& painting, Partition::Part part, b
   const std::uint32_t* const only =
       part.size() == 1 ? partition.members(part).data() : partition.find_cover(part, painting.cell);
   if (only != nullptr) {
-    const Range* const box = partition.box(*only);
-    return edit_box(index, box, faces_inside(box, painting.cell), painting.edit_of(*only), is_new);
+    return Editor(*this, partition.box(*only), painting.edit_of(*only), is_new)
+        .run(index, painting.cell);
   }
   const bool was_leaf = nodes_[index].is_leaf();
   if (was_leaf) {
@@ -238,7 +282,7 @@ void CutTree::paint(NodeIndex index, Painting& painting, Partition::Part part, b
 
 void CutTree::draft(BoxSpan boxes, Edit edit) {
   if (boxes.size() == 1) {
-    edit_box(kRoot, boxes.axes(0), faces_inside(boxes.axes(0), whole_), edit, false);
+    Editor(*this, boxes.axes(0), edit, false).run(kRoot, whole_);
   } else {
     const std::size_t before = cells();
     Painting painting{{boxes, nodes_.get_allocator().resource()}, whole_, edit, {}};
@@ -251,7 +295,9 @@ void CutTree::draft(BoxSpan boxes, Edit edit) {
 }
 
 void CutTree::commit() noexcept {
-  for (const Replaced& replaced : log_) free_children(replaced.old);
+  for (const Replaced& replaced : log_) {
+    if (!replaced.old.is_leaf()) free_children(replaced.old);
+  }
   log_.clear();
   constexpr std::size_t kFewNodes = 4096;
   if (log_.capacity() > kFewNodes) log_ = std::pmr::vector<Replaced>(log_.get_allocator());
@@ -314,23 +360,30 @@ std::size_t CutTree::shorten(NodeIndex index, const Box& cell) {
   return 0;
 }
 
-// The value that most leaves have is mostly what lies between the boxes, in shreds. It becomes the
-// ground on which the other values are painted again, and so leaves no cuts of its own.
 void CutTree::rebuild(NodeIndex index, const Box& cell) {
   constexpr std::size_t kMostRebuilt = kMaxCells / 8;  // Or the pieces would take gigabytes.
   if (count_cells(index) > kMostRebuilt) return;
+  const auto list_leaves = [&](const SeeCell& see) {
+    Box leaf = cell;
+    walk(nodes_[index], leaf, see);
+  };
+  build(index, cell, std::cref(list_leaves), false);
+}
+
+// The value that most cells have is mostly what lies between the boxes, in shreds. It becomes the
+// ground on which the other values are painted, and so leaves no cuts of its own.
+void CutTree::build(NodeIndex index, const Box& cell, const ListCells& list, bool is_new) {
   std::pmr::memory_resource* const memory = nodes_.get_allocator().resource();
-  Box cursor = cell;
   Vote vote;
-  const auto count = [&](const Box& /*leaf*/, Value value) { vote.add(value); };
-  walk(index, cursor, count);
+  const auto count = [&](const Box& /*box*/, Value value) { vote.add(value); };
+  list(std::cref(count));
 
   Mender mender(memory);
   Pieces pieces(memory);
-  const auto collect = [&](const Box& leaf, Value value) {
-    if (value != vote.leader()) mender.add(pieces, leaf, value, false);
+  const auto collect = [&](const Box& box, Value value) {
+    if (value != vote.leader()) mender.add(pieces, box, value, false);
   };
-  walk(index, cursor, collect);
+  list(std::cref(collect));
   mender.mend(pieces);
 
   std::pmr::vector<Range> axes(memory);
@@ -339,7 +392,7 @@ void CutTree::rebuild(NodeIndex index, const Box& cell) {
     axes.insert(axes.end(), &piece.box[0], &piece.box[0] + rank_);
     values.push_back(piece.sources);
   }
-  replace(index, Node::leaf(vote.leader()), false);
+  replace(index, Node::leaf(vote.leader()), is_new);
   if (values.empty()) return;
   Painting painting{{{axes.data(), values.size(), rank_}, memory}, cell, {}, values};
   paint(index, painting, painting.partition.all(), true);

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <utility>
 
 #include "cells/partition.hpp"
@@ -22,13 +23,16 @@ class CutTree {
 
   /// Makes it the slabs that runs along one axis stand for.
   void assign(std::size_t axis, std::span<const Run<Value>> runs);
+  /// Makes it the cells that `list(see)` shows, which fill the whole.
+  using SeeCell = std::function<void(const Box&, Value)>;
+  using ListCells = std::function<void(const SeeCell&)>;
+  void assign(const ListCells& list);
   /// Makes it a copy of another, with each value translated.
   template <class Translate>
   void assign(const CutTree& other, Translate translate);
   void clear() noexcept;
 
   [[nodiscard]] const Box& whole() const { return whole_; }
-  [[nodiscard]] bool empty() const { return nodes_.empty(); }
   /// During a draft, this counts the cells that it has replaced too.
   [[nodiscard]] std::size_t cells() const { return cuts_ + 1; }
   [[nodiscard]] bool cuts_only(std::size_t axis) const { return cuts_only(kRoot, axis); }
@@ -42,7 +46,7 @@ class CutTree {
   /// Calls `see(cell, value)` for each cell of a box.
   template <class See>
   void visit(Box box, See see) const {
-    walk(kRoot, box, see);
+    walk(nodes_[kRoot], box, see);
   }
 
   /// Whether every value in a box passes the test. It stops at the first that fails.
@@ -68,13 +72,19 @@ class CutTree {
     NodeIndex index;
     Node old;
   };
-  // The faces of a box that lie inside a cell: bit 2a for its beginning along axis a, and the next
-  // bit for its end.
-  using Faces = unsigned;
+  class Editor;
   struct Painting;
 
   template <class See>
-  void walk(NodeIndex index, Box& cell, See& see) const;
+  [[gnu::always_inline]] void walk(const Node& node, Box& cell, See& see) const {
+    if (node.is_leaf()) {
+      see(std::as_const(cell), node.word);
+    } else {
+      walk_children(&node, cell, see);
+    }
+  }
+  template <class See>
+  void walk_children(const Node* node, Box& cell, See& see) const;
   template <class Test>
   bool all_under(const Node& node, const Box& box, Test& test) const {
     if (node.is_leaf()) return test(node.word);
@@ -85,18 +95,15 @@ class CutTree {
   [[nodiscard]] bool cuts_only(NodeIndex index, std::size_t axis) const;
 
   NodeIndex new_children(Value value);
+  void add_free_nodes();
   void free_children(const Node& node) noexcept;
   void replace(NodeIndex index, Node node, bool is_new);
   void split(NodeIndex index, Plane plane, bool is_new);
-  void refresh(NodeIndex index, bool is_new);
+  bool refresh(NodeIndex index, bool is_new);
   void refresh_all(NodeIndex index) noexcept;
   void lay_out(NodeIndex index, std::size_t axis, std::span<const Run<Value>> runs);
   void copy_below(const CutTree& other, NodeIndex from, NodeIndex to);
 
-  [[nodiscard]] Faces faces_inside(const Range* box, const Box& cell) const;
-  [[nodiscard]] std::size_t thinnest_axis(const Range* box, Faces faces) const;
-  void carve(NodeIndex index, const Range* box, Faces faces, Value value, bool is_new);
-  void edit_box(NodeIndex index, const Range* box, Faces faces, const Edit& edit, bool is_new);
   void paint(NodeIndex index, Painting& painting, Partition::Part part, bool is_new);
 
   [[nodiscard]] std::size_t count_cells(NodeIndex index) const;
@@ -104,6 +111,7 @@ class CutTree {
   void keep_in_shape();
   std::size_t shorten(NodeIndex index, const Box& cell);
   void rebuild(NodeIndex index, const Box& cell);
+  void build(NodeIndex index, const Box& cell, const ListCells& list, bool is_new);
 
   Box whole_;
   std::size_t rank_;
@@ -116,23 +124,22 @@ class CutTree {
 };
 
 template <class See>
-void CutTree::walk(NodeIndex index, Box& cell, See& see) const {
-  const Node* node = &nodes_[index];
-  while (!node->is_leaf()) {
+void CutTree::walk_children(const Node* node, Box& cell, See& see) const {
+  do {
     Range& range = cell[node->axis];
     const Index at = node->word;
-    const NodeIndex below = node->below;
+    const Node* const below = &nodes_[node->below];
     if (range.begin < at && at < range.end) {
       const Index end = std::exchange(range.end, at);
-      walk(below, cell, see);
+      walk(below[0], cell, see);
       range.end = end;
       const Index begin = std::exchange(range.begin, at);
-      walk(below + 1, cell, see);
+      walk(below[1], cell, see);
       range.begin = begin;
       return;
     }
-    node = &nodes_[below + (range.begin >= at)];
-  }
+    node = below + (range.begin >= at);
+  } while (!node->is_leaf());
   see(std::as_const(cell), node->word);
 }
 

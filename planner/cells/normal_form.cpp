@@ -9,6 +9,14 @@
 namespace copyplan::detail {
 namespace {
 
+// Whether each box begins, along the first axis, where the one before it has ended or later.
+bool are_stacked(BoxSpan boxes) {
+  for (std::size_t i = 1; i < boxes.size(); ++i) {
+    if (boxes.axes(i)->begin < boxes.axes(i - 1)->end) return false;
+  }
+  return true;
+}
+
 // Sorts ranges and merges those that overlap or touch. Returns how many are left.
 std::size_t unite(std::span<Range> ranges, std::pmr::memory_resource* memory) {
   std::pmr::vector<Range> spare(memory);
@@ -137,6 +145,24 @@ void make_disjoint(BoxList& boxes, std::pmr::memory_resource* memory) {
 }
 
 }  // namespace
+
+void pack(const Ranges& ranges, const Box& bounds, const std::function<void(const Box&)>& doubt,
+          BoxList& room) {
+  room.clear(bounds.rank());
+  with_rank(bounds.rank(), [&](auto rank) {
+    const BoxSpan given = ranges.packed();
+    room.axes.reserve(given.size() * rank);
+    if (ranges.is_packed() && given.rank() == rank) {
+      std::size_t proper = 0;
+      while (proper < given.size() && is_proper(given.axes(proper), bounds, rank)) ++proper;
+      if (proper == given.size()) return room.append(given);
+    }
+    ranges.for_each([&](const Box& box) {
+      if (box.has(rank) || !is_proper(&box[0], bounds, rank)) return doubt(box);
+      for (std::size_t axis = 0; axis < rank; ++axis) room.axes.push_back(box[axis]);
+    });
+  });
+}
 
 void normalise(BoxList& boxes, std::pmr::memory_resource* memory) {
   if (are_stacked(boxes.span())) return;

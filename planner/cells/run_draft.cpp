@@ -102,31 +102,35 @@ class RunMap::Drafter {
   }
 
   // Appends the leaf's edited runs to `runs_`, where those of touched neighbours merge with them.
+  // It works on locals, which a store to a run cannot be taken to change.
   void edit_leaf(const Node& leaf, Index start) {
-    const Edit edit = edit_;
     const std::size_t stride = stride_;
     const Range* range = next_;
     std::size_t left = left_;
+    Run<Value>* full = make_way();
     Run<Value>* out = runs_.data() + run_count_;
-    Run<Value>* stop = runs_.data() + runs_.size();
+    Value previous = run_count_ > 0 ? out[-1].value : 0;
+    bool can_merge = run_count_ > 0;
     const auto push = [&](Index end, Value value) {
-      if (out == stop) [[unlikely]] {
-        out = make_way(out);
-        stop = runs_.data() + runs_.size();
-      }
-      out -= out != runs_.data() && out[-1].value == value;
+      out -= can_merge && value == previous;
       *out++ = {end, value};
+      previous = value;
+      can_merge = true;
     };
     for (const auto [end, old] : std::span(leaf.runs<Value>(), leaf.size)) {
-      if (left > 0 && range->begin < end) {
-        const Value edited = edit(old);
-        while (left > 0 && range->begin < end) {
-          if (start < range->begin) push(range->begin, old);
-          start = std::min(range->end, end);
-          push(start, edited);
-          if (range->end > end) break;
-          --left;
-          if (left > 0) range += stride;
+      const Value edited = left > 0 && range->begin < end ? edit_(old) : old;
+      while (left > 0 && range->begin < end) {
+        const auto [from, to] = *range;
+        if (start < from) push(from, old);
+        start = std::min(to, end);
+        push(start, edited);
+        if (to > end) break;
+        --left;
+        range += left > 0 ? stride : 0;
+        if (out >= full) [[unlikely]] {
+          run_count_ = static_cast<std::size_t>(out - runs_.data());
+          full = make_way();
+          out = runs_.data() + run_count_;
         }
       }
       if (start < end) push(end, old);
@@ -137,18 +141,20 @@ class RunMap::Drafter {
     left_ = left;
   }
 
-  // `runs_` is full. It grows up to a size that stays in the cache, and then sheds whole leaves.
-  [[gnu::noinline]] Run<Value>* make_way(Run<Value>* out) {
+  // Returns how far `runs_` may fill before this must be called again; past that there is room for
+  // what the rest of a leaf adds without ending a range. It grows to a size that stays in the
+  // cache, and then sheds whole leaves.
+  [[gnu::noinline]] Run<Value>* make_way() {
     constexpr std::size_t kShed = 16 * kFill;
-    auto count = static_cast<std::size_t>(out - runs_.data());
-    if (count < kShed + kFill) {
-      runs_.resize(count == 0 ? 2 * kFill : kShed + kFill);
-    } else {
+    constexpr std::size_t kMargin = 2 * Node::kMaxSize + 4;
+    if (run_count_ >= kShed + kFill) {
       add_leaves({runs_.data(), kShed});
-      count -= kShed;
-      std::copy_n(&runs_[kShed], count, runs_.data());
+      run_count_ -= kShed;
+      std::copy_n(&runs_[kShed], run_count_, runs_.data());
     }
-    return runs_.data() + count;
+    const std::size_t full = run_count_ < kFill ? kFill : kShed + kFill;
+    grow_to(runs_, full + kMargin);
+    return runs_.data() + full;
   }
 
   void flush_runs() {

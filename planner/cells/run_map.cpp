@@ -13,7 +13,7 @@ using Value = RunMap::Value;
 
 // Cuts, edits and merges the runs of a leaf in one sweep, with no branch on their values. The leaf
 // begins at `start`.
-void splice(Node& leaf, Index start, Range part, auto edit) noexcept {
+[[gnu::always_inline]] inline void splice(Node& leaf, Index start, Range part, auto edit) noexcept {
   Run<Value>* const runs = leaf.runs<Value>();
   Run<Value>* const stop = runs + leaf.size;
   Run<Value>* const first = leaf.find<Value>(part.begin);
@@ -141,14 +141,14 @@ void RunMap::repair() {
   needs_repair_ = false;
 }
 
-void RunMap::update(Range range, Edit edit) {
+void RunMap::update_bits(Range range, Value keep, Value add) {
   if (needs_repair_) repair();
-  if (edit.wide == nullptr) [[likely]] {
-    const auto bitwise = [keep = edit.keep, add = edit.add](Value old) {
-      return (old & keep) | add;
-    };
-    return Pass(memory_, bitwise, needs_repair_).run(root_, range);
-  }
+  const auto bitwise = [keep, add](Value old) { return (old & keep) | add; };
+  Pass(memory_, bitwise, needs_repair_).run(root_, range);
+}
+
+void RunMap::update_sets(Range range, const Edit& edit) {
+  if (needs_repair_) repair();
   // Only storing a new set can fail, so a trial stores them all first.
   visit(range, [&](Range /*part*/, Value old) { edit(old); });
   Pass(memory_, edit, needs_repair_).run(root_, range);

@@ -21,10 +21,16 @@ class RunMap {
   RunMap& operator=(RunMap&& other) noexcept;
   ~RunMap();
 
-  [[nodiscard]] bool is_uniform() const { return !root_.is_branch && root_.size == 1; }
+  [[nodiscard]] bool is_one_leaf() const { return !root_.is_branch; }
+  [[nodiscard]] bool is_uniform() const { return is_one_leaf() && root_.size == 1; }
 
   /// Edits a range in place: all of it or, on failure, none. There must be no draft.
-  void update(Range range, Edit edit);
+  void update(Range range, const Edit& edit) {
+    if (edit.wide == nullptr) [[likely]] {
+      return update_bits(range, edit.keep, edit.add);
+    }
+    update_sets(range, edit);
+  }
 
   /// Edits ascending, disjoint ranges that lie `stride` apart, as a draft: the nodes that they
   /// touch are written anew, and the old ones are kept. Any number of drafts end in `commit` or,
@@ -93,6 +99,8 @@ class RunMap {
     }
   }
 
+  void update_bits(Range range, Value keep, Value add);
+  void update_sets(Range range, const Edit& edit);
   void repair();
 
   std::pmr::memory_resource* memory_;

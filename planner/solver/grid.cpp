@@ -217,13 +217,12 @@ auto Grid<Rank>::cells_of(Board box) const -> Cells {
   return cells;
 }
 
+// Sets the axes of a box that has no others. In place, because a box is slow to copy.
 template <std::size_t Rank>
-Box Grid<Rank>::box_of(const Cells& cells) const {
-  Box box;
+void Grid<Rank>::locate(const Cells& cells, Box& box) const {
   for (std::size_t a = 0; a < Rank; ++a) {
     box[a] = {axes_[a].cuts[cells.low[a]], axes_[a].cuts[cells.high[a]]};
   }
-  return box;
 }
 
 template <std::size_t Rank>
@@ -329,10 +328,9 @@ void Grid<Rank>::grow(ReplicaId to, std::vector<Move>& out) const {
   if (forward.size() >= kFewestInTwoParts) reversed = where_fewer(forward, backward);
 
   const auto add = [&](const Source& box) {
-    Move& move = out.emplace_back();
-    move.box = box_of(cells_of(box.holds));
-    move.from = prices_->is_uniform() ? box.id : cheapest(box.holds, move.box.size()).source;
-    move.to = to;
+    Move& move = out.emplace_back(Move{{}, box.id, to});
+    locate(cells_of(box.holds), move.box);
+    if (!prices_->is_uniform()) move.from = cheapest(box.holds, move.box.size()).source;
   };
   for (const Source& box : forward) {
     if ((box.holds & reversed) == 0) add(box);
@@ -379,7 +377,8 @@ void Grid<Rank>::decide(const Cells& cells, const Tariff& tariff) {
   const Board board = board_of(cells);
   Best best{0, 0, 0, 0};
   if ((board & needed_) != 0) {
-    const Box box = box_of(cells);
+    Box box;
+    locate(cells, box);
     const Sources::Offer offer = cheapest(board, box.size());
     best = {offer.cost + (offer.cost < kNever ? tariff.copy_penalty(box) : 0), offer.source, 0, 0};
     for (std::size_t a = 0; a < Rank; ++a) {
@@ -423,7 +422,7 @@ template <std::size_t Rank>
 void Grid<Rank>::collect(const Cells& cells, ReplicaId to, std::vector<Move>& out) const {
   const Best& best = best_[place(cells)];
   if (best.cost == 0) return;
-  if (best.cut == 0) return out.push_back({box_of(cells), best.source, to});
+  if (best.cut == 0) return locate(cells, out.emplace_back(Move{{}, best.source, to}).box);
   Cells lower = cells;
   Cells upper = cells;
   lower.high[best.axis] = best.cut;

@@ -78,7 +78,7 @@ class Grid {
   Board grow_one(Board corner, Board room) const;
   [[nodiscard]] Board board_of(const Cells& cells) const;
   [[nodiscard]] Cells cells_of(Board box) const;
-  [[nodiscard]] Box box_of(const Cells& cells) const;
+  void locate(const Cells& cells, Box& box) const;
   [[nodiscard]] Sources::Offer cheapest(Board cells, Index elements) const;
   void drop_dominated_sources();
   [[nodiscard]] std::size_t place(const Cells& cells) const;

@@ -8,8 +8,8 @@ std::uint64_t select(std::uint64_t flag, std::uint64_t a, std::uint64_t b) {
   return b ^ ((a ^ b) & (0 - flag));
 }
 
-// With one source and no bridging there is nothing to choose: the copies are the segments, joined
-// where they touch.
+// Without bridging, where one source holds everything and none is cheaper, there is nothing to
+// choose: the copies are the segments, joined where they touch.
 std::span<const Stretch> join_segments(std::span<const Segment> segments, ReplicaId source,
                                        std::vector<Stretch>& room) {
   grow_to(room, segments.size());
@@ -120,10 +120,16 @@ std::span<const Stretch> LineSolver::solve(Survey& survey, const Sources& source
                                            const Tariff& tariff) {
   const std::size_t count = sources.linked().size();
   const bool is_wide = sources.sets.is_wide();
-  if (!tariff.bridging && count == 1)
-    return join_segments(survey.segments(), sources.linked()[0], stretches_);
+  if (!tariff.bridging && survey.holding_all != 0) {
+    const Sources::Offer best = sources.cheapest(survey.holding_all, 1);
+    if (best.cost < kNever &&
+        (sources.is_uniform() || sources.price(best.source) == sources.floor())) {
+      return join_segments(survey.segments(), best.source, stretches_);
+    }
+  }
   if (!tariff.bridging && count <= (is_wide ? 3 : 8)) {
     const auto found = is_wide      ? solve_in_lanes<3, true>(survey, sources, stretches_)
+                       : count <= 2 ? solve_in_lanes<2, false>(survey, sources, stretches_)
                        : count <= 3 ? solve_in_lanes<3, false>(survey, sources, stretches_)
                                     : solve_in_lanes<8, false>(survey, sources, stretches_);
     if (!found.empty()) return found;

@@ -10,20 +10,28 @@
 
 namespace copyplan::detail {
 
-/// The price of copies from one replica to another, which may not exist.
-inline Price price_of(const State& state, ReplicaId from, ReplicaId to) {
+/// Writes the price of copies from one replica to another, which may not exist. It is written in
+/// place, because copying a price that has just been worked out stalls the processor.
+inline void write_price(const State& state, ReplicaId from, ReplicaId to, Price& price) {
   static constexpr std::array kDefaults{
       Price(Topology::default_link(host(), host())), Price(Topology::default_link(host(), gpu(0))),
-      Price(Topology::default_link(gpu(0), gpu(1))), Price(Topology::default_link(gpu(0), gpu(0)))};
-  if (from == to) return {};
+      Price(Topology::default_link(gpu(0), gpu(1))), Price(Topology::default_link(gpu(0), gpu(0))), Price()};
   const Topology::Site& a = state.slots[from].site;
   const Topology::Site& b = state.slots[to].site;
   if (state.topology->is_default()) {
     const std::size_t gpus = std::size_t{a.memory.is_gpu} + std::size_t{b.memory.is_gpu};
-    return kDefaults[gpus + std::size_t{gpus == 2 && a.memory.number == b.memory.number}];
+    const bool is_one_gpu = (gpus == 2) & (a.memory.number == b.memory.number);
+    price = kDefaults[from == to ? kDefaults.size() - 1 : gpus + std::size_t{is_one_gpu}];
+  } else {
+    const std::optional<Link> link = from == to ? std::nullopt : state.topology->link(a, b);
+    price = link ? Price(*link) : Price();
   }
-  const std::optional<Link> link = state.topology->link(a, b);
-  return link ? Price(*link) : Price();
+}
+
+inline Price price_of(const State& state, ReplicaId from, ReplicaId to) {
+  Price price;
+  write_price(state, from, to, price);
+  return price;
 }
 
 /// What a move costs as one copy.
@@ -40,22 +48,21 @@ class Sources {
   void load(const State& state, const Senders& senders, ReplicaId to) {
     grow_to(prices_, present.size());
     grow_to(linked_, present.size());
-    // In locals: reading back what was just stored would stall on the stores.
     std::size_t count = 0;
     bool all_linked = true;
     bool is_uniform = true;
-    Price previous;
-    Price* next_price = prices_.data();
+    Price* price = prices_.data();
+    const Price* previous = price;
     for (const ReplicaId id : present.ids()) {
-      const Price price = senders.allows(id) ? price_of(state, id, to) : Price();
-      *next_price++ = price;
-      if (price.exists()) {
-        is_uniform &= count == 0 || price == previous;
+      write_price(state, senders.allows(id) ? id : to, to, *price);
+      if (price->exists()) {
+        is_uniform &= count == 0 || *price == *previous;
         previous = price;
         linked_[count++] = id;
       } else {
         all_linked &= id == to;
       }
+      ++price;
     }
     linked_count_ = count;
     all_linked_ = all_linked;

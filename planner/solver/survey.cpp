@@ -11,6 +11,7 @@ void Survey::take(const State& state, const Task& task, bool bridging) {
   narrow_present_ = 0;
   latest_sources_ = 0;
   fresh = 0;
+  holding_all = ~Holders{0};
   length_bits = 0;
   any_needed = false;
   unheld.reset();
@@ -91,6 +92,7 @@ void Survey::take_missing_segments(const State& state, const Task& task) {
     state.holders.line()->visit_leaves(range, [&](const Run<Holders>* run, Range part) {
       Segment* out = room_for(Node::kMaxSize);
       Holders sources = 0;
+      Holders common = holding_all;
       Holders least = ~Holders{0};
       Index lengths = 0;
       for (Index begin = part.begin; begin < part.end; begin = run++->end) {
@@ -101,11 +103,13 @@ void Survey::take_missing_segments(const State& state, const Task& task) {
         *out = {begin, end, held, true, 0, 0};
         out += offered != 0;
         sources |= offered;
+        common &= offered != 0 ? offered : common;
         least = std::min(least, held);
         lengths |= end - begin;
       }
       segment_count_ = static_cast<std::size_t>(out - segments_.data());
       narrow_present_ |= sources;
+      holding_all = common;
       length_bits |= lengths;
       any_unheld |= least == 0;
     });
@@ -202,6 +206,7 @@ void Survey::add(const Box& cell, Holders sources, bool needed) {
 }
 
 void Survey::add_segment(Range range, Holders sources, bool needed) {
+  holding_all = segment_count_ == 0 ? sources : sets_.common(holding_all, sources);
   Segment* last = room_for(1) - (segment_count_ > 0 ? 1 : 0);
   if (segment_count_ > 0 && last->end == range.begin && last->sources == sources &&
       last->needed == needed) {

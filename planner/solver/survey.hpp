@@ -77,9 +77,10 @@ class Survey {
     }
   }
 
-  Roster present;         ///< All sources and the destination, by ascending id.
-  Holders fresh = 0;      ///< The sources that hold something needed through an earlier copy.
-  Index length_bits = 0;  ///< The bitwise or of the segments' lengths, which bounds each of them.
+  Roster present;           ///< All sources and the destination, by ascending id.
+  Holders fresh = 0;        ///< The sources that hold something needed through an earlier copy.
+  Holders holding_all = 0;  ///< The sources that hold every segment.
+  Index length_bits = 0;    ///< The bitwise or of the segments' lengths, which bounds each of them.
   bool any_needed = false;
   std::optional<Box> unheld;  ///< Wanted elements that nobody holds.
 

@@ -63,7 +63,7 @@ void Journal::note(Entry entry, BoxSpan ranges, const auto& list_held, const aut
   try {
     if (ranges.size() * ranges.rank() == 1) {
       axes_.push_back(*ranges.axes(0));
-    } else {
+    } else if (!ranges.empty()) {
       axes_.insert(axes_.end(), ranges.axes(0), ranges.axes(ranges.size()));
     }
     list_held([&](ReplicaId id, const Box& box) {

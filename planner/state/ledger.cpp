@@ -5,15 +5,6 @@
 
 namespace copyplan::detail {
 
-Edit Ledger::edit_for(Operation op, ReplicaId replica) {
-  switch (op) {
-    case Operation::read: return Edit::gain(state_.sets, replica);
-    case Operation::write:
-    case Operation::overwrite: return Edit::assign(state_.sets.only(replica));
-    default: return Edit::lose(state_.sets, replica);
-  }
-}
-
 void Ledger::change(Operation op, ReplicaId replica, BoxSpan ranges) {
   if (state_.sets.is_wide()) free_unused_sets();
   const auto update = [&] { state_.holders.update(ranges, edit_for(op, replica)); };
@@ -58,12 +49,9 @@ void Ledger::list_gains(const Schedule& schedule, BoxList& room,
   }
 }
 
-void Ledger::apply(const Schedule& schedule) {
+void Ledger::apply_copies(const Schedule& schedule) {
   const auto& effect = ScheduleAccess::effect(schedule);
   const BoxSpan ranges = ScheduleAccess::ranges(schedule);
-  if (effect.fills_ranges || schedule.empty()) {
-    return state_.holders.update(ranges, edit_for(effect.op, effect.replica));
-  }
   BoxList room(state_.shape.rank());
   std::vector<CellMap::Change> changes;
   list_gains(schedule, room, changes);
@@ -89,8 +77,12 @@ void Ledger::commit(const Schedule& schedule) {
       });
     }
   };
+  const auto apply = [&] {
+    if (!effect.fills_ranges && !schedule.empty()) return apply_copies(schedule);
+    state_.holders.update(ScheduleAccess::ranges(schedule), edit_for(effect.op, effect.replica));
+  };
   journal_.note({.serial = effect.serial, .op = effect.op, .replica = effect.replica}, ranges,
-                list_held, [&] { apply(schedule); });
+                list_held, apply);
   if (!is_read) ++state_.epoch;
 }
 

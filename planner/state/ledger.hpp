@@ -21,8 +21,15 @@ class Ledger {
   void widen();
 
  private:
-  Edit edit_for(Operation op, ReplicaId replica);
-  void apply(const Schedule& schedule);
+  Edit edit_for(Operation op, ReplicaId replica) {
+    switch (op) {
+      case Operation::read: return Edit::gain(state_.sets, replica);
+      case Operation::write:
+      case Operation::overwrite: return Edit::assign(state_.sets.only(replica));
+      default: return Edit::lose(state_.sets, replica);
+    }
+  }
+  void apply_copies(const Schedule& schedule);
   void list_gains(const Schedule& schedule, BoxList& room, std::vector<CellMap::Change>& out);
   void free_unused_sets();
 

@@ -40,7 +40,7 @@ class BoundSchedule {
   void submit(Backend& backend, Stream stream) const;
 
  private:
-  struct Entry {        // Copies that follow each other in a group, and share a wave.
+  struct Entry {        // A whole group or, where there are several waves, one copy.
     std::uint64_t key;  // Wave, destination, source.
     std::uint32_t first;
     std::uint32_t count;
