@@ -183,8 +183,8 @@ void BoundSchedule::assign_waves(const Schedule& schedule, std::span<const Place
 
 void BoundSchedule::list_entries(const Schedule& schedule) {
   const auto entry = [&](const CopyGroup& group, std::size_t first, std::size_t count) {
-    return Entry{Route{wave_of(first), group.to, group.from}.key(), static_cast<std::uint32_t>(first),
-                 static_cast<std::uint32_t>(count)};
+    return Entry{Route{wave_of(first), group.to, group.from}.key(),
+                 static_cast<std::uint32_t>(first), static_cast<std::uint32_t>(count)};
   };
   entries_.resize(wave_of_.empty() ? schedule.groups().size() : schedule.size());
   Entry* next = entries_.data();
@@ -192,7 +192,8 @@ void BoundSchedule::list_entries(const Schedule& schedule) {
     if (wave_of_.empty()) {
       *next++ = entry(group, group.first, group.boxes.size());
     } else {
-      for (std::size_t i = 0; i < group.boxes.size(); ++i) *next++ = entry(group, group.first + i, 1);
+      for (std::size_t i = 0; i < group.boxes.size(); ++i)
+        *next++ = entry(group, group.first + i, 1);
     }
   }
   detail::radix_sort(std::span(entries_), spare_entries_, &Entry::key);

@@ -88,15 +88,24 @@ class ScheduleWriter {
       Index last_begin = 0;
       for (std::uint32_t index = 0; index < count; ++index, axes += rank) {
         const Item item = item_at(index);
-        for (std::size_t axis = 0; axis < rank; ++axis) {
-          axes[axis] = rank == 1 || axis == item.axis ? item.along : item.box[axis];
+        if (rank > 1) {
+          for (std::size_t axis = 0; axis < rank; ++axis) axes[axis] = item.box[axis];
         }
+        Range& along = axes[rank > 1 ? item.axis : 0];
+        along.begin = item.along.begin;
+        along.end = item.along.end;
+        const Index begin = rank == 1 || item.axis == 0 ? item.along.begin : item.box[0].begin;
         const bool is_unlike =
             ((item.from ^ last.from) | (item.to ^ last.to) | (item.round ^ last.round)) != 0;
-        group_count += is_unlike | (axes->begin < last_begin);
+        group_count += is_unlike | (begin < last_begin);
         last = {item.from, item.to, item.round, index + 1};
-        last_begin = axes->begin;
-        groups[group_count - 1] = last;
+        last_begin = begin;
+        Schedule::Group& group =
+            groups[group_count - 1];  // By fields: a copy of `last` would stall.
+        group.from = item.from;
+        group.to = item.to;
+        group.round = item.round;
+        group.end = index + 1;
       }
       out_.group_count_ = group_count;
     });

@@ -13,9 +13,10 @@ namespace copyplan::detail {
 /// Writes the price of copies from one replica to another, which may not exist. It is written in
 /// place, because copying a price that has just been worked out stalls the processor.
 inline void write_price(const State& state, ReplicaId from, ReplicaId to, Price& price) {
-  static constexpr std::array kDefaults{
-      Price(Topology::default_link(host(), host())), Price(Topology::default_link(host(), gpu(0))),
-      Price(Topology::default_link(gpu(0), gpu(1))), Price(Topology::default_link(gpu(0), gpu(0))), Price()};
+  static constexpr std::array kDefaults{Price(Topology::default_link(host(), host())),
+                                        Price(Topology::default_link(host(), gpu(0))),
+                                        Price(Topology::default_link(gpu(0), gpu(1))),
+                                        Price(Topology::default_link(gpu(0), gpu(0))), Price()};
   const Topology::Site& a = state.slots[from].site;
   const Topology::Site& b = state.slots[to].site;
   if (state.topology->is_default()) {
