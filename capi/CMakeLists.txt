@@ -1,4 +1,4 @@
-copyplan_library(c backend.cpp directory.cpp error.cpp planning.cpp)
+copyplan_library(c backend.cpp directory.cpp error.cpp planning.cpp tags.cpp)
 target_link_libraries(copyplan_c PRIVATE copyplan::dryrun copyplan::mock)
 if(TARGET copyplan::cuda)
   target_link_libraries(copyplan_c PRIVATE copyplan::cuda)

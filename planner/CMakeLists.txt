@@ -48,6 +48,8 @@ copyplan_library(planner
   state/ledger.cpp
   state/retraction.cpp
   step_planner.cpp
+  tags/producers.cpp
+  tags/tag_log.cpp
   topology.cpp
   verifier/boxes.cpp
   verifier/facts.cpp

@@ -6,6 +6,7 @@
 #include "copyplan/planner/planner.hpp"
 #include "recorder.hpp"
 #include "state/ledger.hpp"
+#include "tags/tag_log.hpp"
 
 namespace copyplan {
 
@@ -31,6 +32,7 @@ struct Directory::Impl {
     state.sets.set_wide(other.state.sets.is_wide());
     state.holders.assign(other.state.holders, [&](Holders set) { return state.sets.adopted(set); });
     free_ids = other.free_ids;
+    tags = other.tags;
     if (other.recorder) recorder = std::make_unique<detail::Recorder>(*other.recorder);
   }
 
@@ -61,9 +63,24 @@ struct Directory::Impl {
     }
   }
 
+  void check_fresh(const Schedule& schedule) const {
+    check_origin(schedule);
+    if (ScheduleAccess::effect(schedule).epoch != state.epoch) {
+      detail::fail(ErrorCode::stale_schedule,
+                   "the schedule was planned before the latest write, evict, discard, drop, resize "
+                   "or retract; plan it again");
+    }
+  }
+
+  void retire(Tag first, Tag last) {
+    if (recorder) recorder->note_retired(tags.live_tags(first, last));
+    tags.retire(first, last);
+  }
+
   Topology topology;
   detail::State state;
   detail::Ledger ledger{state};
+  detail::TagLog tags;
   std::vector<ReplicaId> free_ids;  // Of dropped replicas, as a heap with the lowest on top.
   std::unique_ptr<detail::Recorder> recorder;
 };
@@ -111,6 +128,7 @@ void Directory::drop(ReplicaId replica) {
   detail::make_room(free_ids, free_ids.size() + 1);
   impl_->shrink(replica, {}, "drop");
   impl_->state.slots[replica].in_use = false;
+  impl_->tags.forget(replica);
   free_ids.push_back(replica);
   std::ranges::push_heap(free_ids, std::greater{});
   if (impl_->recorder) impl_->recorder->note_drop(replica);
@@ -137,16 +155,41 @@ Schedule Directory::plan(const Request& request, const Options& options) const {
 }
 
 void Directory::commit(const Schedule& schedule) {
-  impl_->check_origin(schedule);
-  const auto& effect = ScheduleAccess::effect(schedule);
-  if (effect.epoch != impl_->state.epoch) {
-    detail::fail(ErrorCode::stale_schedule,
-                 "the schedule was planned before the latest write, evict, discard, drop, resize "
-                 "or retract; plan it again");
-  }
+  impl_->check_fresh(schedule);
   impl_->ledger.commit(schedule);
-  if (impl_->recorder) impl_->recorder->note_commit(*this, effect.step.get());
+  if (impl_->recorder)
+    impl_->recorder->note_commit(*this, ScheduleAccess::effect(schedule).step.get(), std::nullopt);
 }
+
+void Directory::commit(const Schedule& schedule, Tag tag, Dependencies& out) {
+  find_dependencies(schedule, out);
+  impl_->tags.prepare(schedule, state().slots.size());
+  impl_->ledger.commit(schedule);
+  impl_->tags.add_prepared(tag);
+  if (impl_->recorder)
+    impl_->recorder->note_commit(*this, ScheduleAccess::effect(schedule).step.get(), tag);
+}
+
+void Directory::find_dependencies(const Schedule& schedule, Dependencies& out) const {
+  impl_->check_fresh(schedule);
+  impl_->tags.find_dependencies(schedule, out);
+}
+
+Schedule Directory::cut_at_producers(const Schedule& schedule) const {
+  impl_->check_fresh(schedule);
+  Schedule cut = detail::cut_at_producers(schedule, state(), impl_->tags);
+  std::shared_ptr<const Step>& recorded = ScheduleAccess::effect(cut).step;
+  if (recorded) {
+    const auto step = std::make_shared<Step>(*recorded);
+    step->cut_at_producers = true;
+    recorded = step;
+  }
+  return cut;
+}
+
+void Directory::retire(Tag tag) { impl_->retire(tag, tag); }
+
+void Directory::retire_through(Tag tag) { impl_->retire(0, tag); }
 
 void Directory::retract(const Schedule& schedule) {
   impl_->check_origin(schedule);

@@ -37,8 +37,18 @@ Replica Recorder::absent() const {
   return replica;
 }
 
-void Recorder::note_commit(const Directory& directory, const Step* step) noexcept {
-  step != nullptr ? note([&] { scenario_.steps.push_back(*step); }) : note_all_replicas(directory);
+void Recorder::note_commit(const Directory& directory, const Step* step,
+                           std::optional<Tag> tag) noexcept {
+  if (step == nullptr) return note_all_replicas(directory);
+  note([&] {
+    Step& noted = scenario_.steps.emplace_back(*step);
+    noted.retire = std::exchange(retired_, {});
+    noted.tag = tag;
+  });
+}
+
+void Recorder::note_retired(std::span<const Tag> tags) noexcept {
+  note([&] { retired_.insert(retired_.end(), tags.begin(), tags.end()); });
 }
 
 void Recorder::note_request(ReplicaId replica, const Ranges& ranges, Operation op) noexcept {

@@ -17,7 +17,9 @@ class Recorder {
   explicit Recorder(const Directory& directory);
 
   /// `step` is null if the schedule was planned before the recording began.
-  void note_commit(const Directory& directory, const Step* step) noexcept;
+  void note_commit(const Directory& directory, const Step* step, std::optional<Tag> tag) noexcept;
+  /// The next step that is committed will retire them.
+  void note_retired(std::span<const Tag> tags) noexcept;
   void note_request(ReplicaId replica, const Ranges& ranges, Operation op) noexcept;
   void note_replica(const Directory& directory, ReplicaId id) noexcept;
   void note_all_replicas(const Directory& directory) noexcept;
@@ -31,6 +33,7 @@ class Recorder {
   [[nodiscard]] Replica absent() const;
 
   Scenario scenario_;
+  std::vector<Tag> retired_;
   bool is_whole_ = true;
 };
 

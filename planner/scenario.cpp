@@ -18,6 +18,7 @@ void plan_step(Planner& planner, const Directory& directory, const Step& step, S
   } else {
     detail::invalid("a step that is not `together` has one request, not ", step.requests.size());
   }
+  if (step.cut_at_producers) out = directory.cut_at_producers(out);
 }
 
 Step place_step(ReplicaId id, Replica replica) {
@@ -55,8 +56,10 @@ Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunctio
   Directory& directory = outcome.directory;
   std::optional<Planner> planner(std::in_place);
   Schedule schedule;
+  Dependencies dependencies;
   for (std::size_t index = 0; index < scenario.steps.size(); ++index) {
     const Step& step = scenario.steps[index];
+    for (const Tag tag : step.retire) directory.retire(tag);
     try {
       if (plan) {
         schedule = plan(directory, step);
@@ -73,10 +76,14 @@ Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunctio
     see(index, directory, schedule);
     if (plan) {
       apply(directory, step, schedule);
+      continue;
+    }
+    if (step.tag) {
+      directory.commit(schedule, *step.tag, dependencies);
     } else {
       directory.commit(schedule);
-      place(directory, step);
     }
+    place(directory, step);
   }
   return outcome;
 }

@@ -11,11 +11,13 @@ namespace copyplan::detail {
 /// is then as it was. After it come `add_copies`, the waits in order, and `finish`.
 class ScheduleWriter {
  public:
+  using Reader = Schedule::Reader;
   /// What committing the schedule is to do, beyond recording its copies.
   struct Purpose {
     Operation op = Operation::read;
     ReplicaId replica = 0;
     BoxSpan ranges{};
+    std::span<const Reader> readers{};  ///< Whose the ranges are, if they are not all `replica`'s.
   };
   struct Totals {
     std::uint64_t bytes = 0;
@@ -35,7 +37,8 @@ class ScheduleWriter {
     const bool is_read = purpose.op == Operation::read;
     // Committing a read changes either its few ranges or its many copies, whichever is less work.
     fills_ranges = fills_ranges && (!is_read || purpose.ranges.size() <= 2 * copies);
-    const std::size_t range_count = is_read && !fills_ranges ? 0 : purpose.ranges.size();
+    const std::size_t range_count = purpose.ranges.size();
+    make_room(out.effect_.readers, purpose.readers.size());
     make_room_for(copies, waits, parties.size(), range_count);
 
     write_parties(state, parties);
@@ -62,6 +65,8 @@ class ScheduleWriter {
     } else {
       std::ranges::copy(axes, effect.ranges.begin());
     }
+    effect.readers.clear();
+    for (const Reader& reader : purpose.readers) effect.readers.push_back(reader);
     effect.step.reset();
   }
 
@@ -108,6 +113,14 @@ class ScheduleWriter {
         group.end = index + 1;
       }
       out_.group_count_ = group_count;
+    });
+  }
+
+  /// `rounds` has each move's round, or is empty.
+  void add_moves(std::span<const Move> moves, std::span<const std::uint32_t> rounds) {
+    add_copies(moves.size(), [&](std::size_t index) {
+      const auto& [box, from, to] = moves[index];
+      return Item{from, to, rounds.empty() ? 0 : rounds[index], box, 0, box[0]};
     });
   }
 

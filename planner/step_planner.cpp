@@ -88,7 +88,7 @@ void StepPlanner::list_tasks(std::span<const Request> reads) {
   const std::size_t rank = state_->shape.rank();
   wanted_.clear(rank);
   tasks_.clear();
-  task_ends_.clear();
+  readers_.clear();
   for (auto read = reads_.begin(); read != reads_.end();) {
     const ReplicaId replica = (*read)->replica;
     united_reads_.clear(rank);
@@ -98,11 +98,11 @@ void StepPlanner::list_tasks(std::span<const Request> reads) {
     normalise(united_reads_, memory_);
     wanted_.append(united_reads_.span());
     tasks_.push_back(task_for(replica, {}));
-    task_ends_.push_back(wanted_.size());
+    readers_.push_back({replica, wanted_.size()});
   }
   for (std::size_t i = 0; i < tasks_.size(); ++i) {
-    const std::size_t first = i == 0 ? 0 : task_ends_[i - 1];
-    tasks_[i].wanted = wanted_.span().subspan(first, task_ends_[i] - first);
+    const std::size_t first = i == 0 ? 0 : readers_[i - 1].end;
+    tasks_[i].wanted = wanted_.span().subspan(first, readers_[i].end - first);
   }
 }
 
@@ -110,7 +110,7 @@ void StepPlanner::plan_together(const State& state, std::span<const Request> rea
                                 const Options& options, Schedule& out) {
   begin(state, options);
   list_tasks(reads);
-  purpose_ = {};
+  purpose_ = {Operation::read, 0, wanted_.span(), readers_};
   if (tasks_.size() == 1) {
     purpose_ = {Operation::read, tasks_.front().to, tasks_.front().wanted};
     if (plan_direct(tasks_.front(), out)) return;
@@ -247,13 +247,6 @@ std::span<const ReplicaId> StepPlanner::parties_of(std::span<const Move> moves) 
   return parties_.ids();
 }
 
-void StepPlanner::add_moves(std::span<const Move> moves, ScheduleWriter& writer) const {
-  writer.add_copies(moves.size(), [&](std::size_t index) {
-    const auto& [box, from, to] = moves[index];
-    return ScheduleWriter::Item{from, to, rounds_.empty() ? 0 : rounds_[index], box, 0, box[0]};
-  });
-}
-
 // The moves are direct copies to one destination.
 void StepPlanner::write_moves(bool optimal, Schedule& out) {
   assign_rounds(moves_);
@@ -268,7 +261,7 @@ void StepPlanner::write_moves(bool optimal, Schedule& out) {
   }
   ScheduleWriter writer(out, *state_, purpose_, fills_ranges(true), moves_.size(), 0,
                         is_as_surveyed ? direct_.survey.present.ids() : parties_of(moves_));
-  add_moves(moves_, writer);
+  writer.add_moves(moves_, rounds_);
   writer.finish({total, cost, cost, optimal});
 }
 
@@ -277,7 +270,7 @@ void StepPlanner::write_draft(Draft& draft, Schedule& out) {
   if (!rounds_.empty()) joint_.time_in_rounds(draft, rounds_);
   ScheduleWriter writer(out, *state_, purpose_, fills_ranges(false), draft.moves.size(),
                         draft.waits.size(), parties_of(draft.moves));
-  add_moves(draft.moves, writer);
+  writer.add_moves(draft.moves, rounds_);
   for (const auto [copy, earlier] : draft.waits) writer.add_wait(copy, earlier);
   writer.finish({draft.bytes, draft.cost, draft.finish, draft.moves.empty()});
 }

@@ -33,7 +33,6 @@ class StepPlanner {
   void write_stretches(std::span<const Stretch> stretches, bool optimal, Schedule& out);
   void assign_rounds(std::span<const Move> moves);
   std::span<const ReplicaId> parties_of(std::span<const Move> moves);
-  void add_moves(std::span<const Move> moves, ScheduleWriter& writer) const;
   void write_moves(bool optimal, Schedule& out);
   void write_draft(Draft& draft, Schedule& out);
 
@@ -57,7 +56,7 @@ class StepPlanner {
   Roster parties_;
   std::vector<Task> tasks_;
   std::vector<const Request*> reads_;
-  std::vector<std::size_t> task_ends_;
+  std::vector<ScheduleWriter::Reader> readers_;
   std::vector<Move> moves_;
   std::vector<std::uint32_t> rounds_;
 };

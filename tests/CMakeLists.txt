@@ -44,6 +44,7 @@ copyplan_test(planner LINK test_main SOURCES
   planner/retract_test.cpp
   planner/route_test.cpp
   planner/topology_test.cpp
+  planner/tag_test.cpp
   planner/verify_test.cpp)
 copyplan_test(backends LINK test_main SOURCES
   backends/batch_test.cpp

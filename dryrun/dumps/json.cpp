@@ -26,6 +26,7 @@ class JsonWriter final : public Writer {
            finish_bound_ns(before, step), to_string(timing.busiest),
            timing.is_sender ? "sending" : "receiving", timing.busy_ns);
     }
+    if (step.tag) write_accesses(step, before, schedule);
     out_(R"("copies": [)");
     for (std::size_t i = 0; const Copy& copy : schedule) {
       out_.fast(FMT_COMPILE(R"({}      {{"from": {}, "to": {}, "range": )"), i == 0 ? "\n" : ",\n",
@@ -35,6 +36,7 @@ class JsonWriter final : public Writer {
                             R"("after": [)"),
                 copy.from_offset, copy.to_offset, copy.bytes, copy.dims);
       if (!schedule.after(i).empty()) out_("{}", fmt::join(schedule.after(i), ", "));
+      if (step.tag) out_(R"(], "follows": [{})", fmt::join(dependencies_.of_copy(i), ", "));
       out_.fast(FMT_COMPILE(R"(], "round": {}}})"), copy.round);
       ++i;
     }
@@ -56,6 +58,16 @@ class JsonWriter final : public Writer {
   }
 
  private:
+  void write_accesses(const Step& step, const Directory& before, const Schedule& schedule) {
+    before.find_dependencies(schedule, dependencies_);
+    out_(R"("tag": {}, "accesses": [)", *step.tag);
+    for (std::string_view separator; const Request& request : step.requests) {
+      out_(R"({}{{"replica": {}, "follows": [{}]}})", std::exchange(separator, ", "),
+           names_[request.replica], fmt::join(dependencies_.of_access(request.replica), ", "));
+    }
+    out_("], ");
+  }
+
   void write_error(const Refusal& refusal) {
     const Error& error = refusal.error;
     out_(",\n  \"error\": {{\"code\": \"{}\", \"step\": {}, \"message\": {}", to_string(error.code),
@@ -69,6 +81,8 @@ class JsonWriter final : public Writer {
     }
     out_("}}");
   }
+
+  Dependencies dependencies_;
 };
 
 }  // namespace

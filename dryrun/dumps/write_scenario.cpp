@@ -161,6 +161,9 @@ class ScenarioWriter {
       write_request(step.requests.at(0));
     }
     write_options(step.options);
+    if (!step.retire.empty()) out_(", \"retire\": [{}]", fmt::join(step.retire, ", "));
+    if (step.tag) out_(", \"tag\": {}", *step.tag);
+    if (step.cut_at_producers) out_(", \"cut_at_producers\": true");
   }
 
   const Scenario& scenario_;

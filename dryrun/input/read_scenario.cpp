@@ -248,10 +248,19 @@ class ScenarioReader {
     return op && kOps.at(op->one_of(kOps)) == "place";
   }
 
+  static void read_tags(const Field& field, Step& step) {
+    if (const auto tag = field.optional("tag")) step.tag = tag->whole();
+    if (const auto tags = field.optional("retire")) {
+      tags->for_each([&](const Field& tag) { step.retire.push_back(tag.whole()); });
+    }
+    if (const auto cuts = field.optional("cut_at_producers"))
+      step.cut_at_producers = cuts->boolean();
+  }
+
   Step read_step(const Field& field, const Options& defaults) {
     Step step{{}, false, defaults};
     if (const auto reads = field.find("together")) {
-      field.allow_keys({"together", "options"});
+      field.allow_keys({"together", "options", "tag", "retire", "cut_at_producers"});
       step.together = true;
       reads->for_each([&](const Field& read) {
         const Field op = read.required("op");
@@ -265,10 +274,12 @@ class ScenarioReader {
       step = place_step(id, read_placement(field));
       windows_[id] = step.placed->window;
     } else {
-      field.allow_keys({"op", "replica", "ranges", "to", "options", "together"});
+      field.allow_keys({"op", "replica", "ranges", "to", "options", "together", "tag", "retire",
+                        "cut_at_producers"});
       step.requests.push_back(read_request(field));
     }
     if (const auto options = field.optional("options")) read_options(*options, step.options);
+    read_tags(field, step);
     return step;
   }
 

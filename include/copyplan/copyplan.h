@@ -305,6 +305,31 @@ copyplan_status copyplan_verify_stateless(const copyplan_holdings* holdings,
                                           const copyplan_schedule* schedule,
                                           copyplan_violation* violation);
 
+// ---- Dependencies
+
+/// The earlier tags that the copies and the access of one step must follow. A tag is the caller's
+/// name for a step's work, such as a task id. Each commit replaces what it held.
+typedef struct copyplan_dependencies copyplan_dependencies;
+copyplan_status copyplan_dependencies_create(copyplan_dependencies** dependencies);
+void copyplan_dependencies_destroy(copyplan_dependencies* dependencies);
+
+/// As `copyplan_commit`. Later steps follow this tag until it is retired.
+copyplan_status copyplan_commit_tagged(copyplan_directory* directory,
+                                       const copyplan_schedule* schedule, uint64_t tag,
+                                       copyplan_dependencies* dependencies);
+/// Both give an ascending list, which lasts until the next commit into `dependencies`.
+copyplan_status copyplan_copy_follows(const copyplan_dependencies* dependencies, size_t index,
+                                      const uint64_t** tags, size_t* count);
+copyplan_status copyplan_access_follows(const copyplan_dependencies* dependencies, uint32_t replica,
+                                        const uint64_t** tags, size_t* count);
+/// Cuts each copy of a schedule that is not yet committed wherever the tag that last wrote its
+/// source changes. The parts may exceed the caps on copies and ranges.
+copyplan_status copyplan_cut_at_producers(const copyplan_directory* directory,
+                                          copyplan_schedule* schedule);
+/// Says that the work of a tag, or of all tags up to one, has finished.
+copyplan_status copyplan_retire(copyplan_directory* directory, uint64_t tag);
+copyplan_status copyplan_retire_through(copyplan_directory* directory, uint64_t tag);
+
 // ---- Dumps
 
 enum { COPYPLAN_TEXT, COPYPLAN_JSON, COPYPLAN_DOT, COPYPLAN_TRACE, COPYPLAN_SVG };

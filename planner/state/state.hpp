@@ -82,6 +82,16 @@ struct ScheduleAccess {
     const auto& effect = schedule.effect_;
     return {effect.ranges.data(), effect.range_count, schedule.rank_};
   }
+  /// Calls `see(replica, ranges)` for each replica that has requested, by ascending id.
+  static void for_each_request(const Schedule& schedule, const auto& see) {
+    const auto& effect = schedule.effect_;
+    if (effect.readers.empty()) see(effect.replica, ranges(schedule));
+    std::size_t first = 0;
+    for (const auto [replica, end] : effect.readers) {
+      see(replica, ranges(schedule).subspan(first, end - first));
+      first = end;
+    }
+  }
 };
 
 }  // namespace copyplan::detail

@@ -189,6 +189,34 @@ TEST_CASE("reads together follow the links, and say what they wait for") {
                copyplan_schedule_after(line.schedule.get(), 6, &earlier, &count));
 }
 
+TEST_CASE_FIXTURE(Line, "C commits with tags, cuts at producers and retires") {
+  copyplan_dependencies* follows = nullptr;
+  CHECK_OK(copyplan_dependencies_create(&follows));
+  const std::array<copyplan_range, 3> ranges{{{0, 10}, {10, 20}, {0, 20}}};
+  const std::uint64_t* tags = nullptr;
+  std::size_t count = 0;
+  const auto commit = [&](const copyplan_request& request, std::uint64_t tag) {
+    CHECK_OK(copyplan_plan(planner.get(), directory.get(), &request, nullptr, schedule.get()));
+    CHECK_OK(copyplan_cut_at_producers(directory.get(), schedule.get()));
+    CHECK_OK(copyplan_commit_tagged(directory.get(), schedule.get(), tag, follows));
+  };
+  commit({cpu, {&ranges[0], 1}, COPYPLAN_OVERWRITE, 0}, 7);
+  commit({cpu, {&ranges[1], 1}, COPYPLAN_OVERWRITE, 0}, 8);
+  commit({part, {&ranges[2], 1}, COPYPLAN_READ, 0}, 9);
+  CHECK(summary().count == 2);
+  CHECK_OK(copyplan_copy_follows(follows, 1, &tags, &count));
+  CHECK((count == 1 && tags[0] == 8));
+  CHECK_OK(copyplan_retire(directory.get(), 7));
+  commit({cpu, {&ranges[0], 1}, COPYPLAN_WRITE, 0}, 10);
+  CHECK_OK(copyplan_access_follows(follows, cpu, &tags, &count));
+  CHECK((count == 1 && tags[0] == 9));
+  CHECK_OK(copyplan_retire_through(directory.get(), 10));
+  commit({cpu, {&ranges[2], 1}, COPYPLAN_WRITE, 0}, 11);
+  CHECK_OK(copyplan_access_follows(follows, cpu, &tags, &count));
+  CHECK(count == 0);
+  copyplan_dependencies_destroy(follows);
+}
+
 TEST_CASE_FIXTURE(Line, "a step is dumped in each format, and a recording as a scenario") {
   const copyplan_request request{gpu, kScattered, COPYPLAN_READ, 0};
   for (const auto& [format, words] : {std::pair{COPYPLAN_TEXT, "total"},

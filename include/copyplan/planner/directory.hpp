@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "copyplan/planner/dependencies.hpp"
 #include "copyplan/planner/error.hpp"
 #include "copyplan/planner/range_set.hpp"
 #include "copyplan/planner/schedule.hpp"
@@ -46,6 +47,22 @@ class Directory {
   /// Records a schedule's effect, before any byte moves. Refuses one that was planned before the
   /// latest write, overwrite, evict, discard, drop, resize or retract.
   void commit(const Schedule& schedule);
+
+  /// The same, for a caller that orders its work by tags. `out` gets the earlier tags that the
+  /// copies and the access must follow, and later steps will follow this tag until it is retired.
+  /// Changes without a tag follow nothing, and nothing follows them. Work under one tag runs in the
+  /// order of its commits, so a tag may be listed for itself.
+  void commit(const Schedule& schedule, Tag tag, Dependencies& out);
+  /// What that would give, without committing.
+  void find_dependencies(const Schedule& schedule, Dependencies& out) const;
+  /// The schedule with each copy cut wherever the tag that last wrote its source changes, so that
+  /// each part can start as soon as its own producer has finished. The parts may exceed the caps on
+  /// copies and ranges. Commit it in place of the schedule.
+  [[nodiscard]] Schedule cut_at_producers(const Schedule& schedule) const;
+  /// Says that the work of a tag, or of all tags up to one, has finished. Time and memory follow
+  /// the tags that are not retired.
+  void retire(Tag tag);
+  void retire_through(Tag tag);
 
   /// Takes back a committed schedule whose copies failed or never ran. No destination then holds
   /// what they were to write, and whoever lost elements by it holds them again. Elements that have

@@ -17,6 +17,9 @@ struct Step {
   Options options{};
   /// With this, the step's one request discards nothing, and then its replica is defined anew.
   std::shared_ptr<const Replica> placed{};
+  std::vector<Tag> retire{};  ///< Tags that are retired before the step.
+  std::optional<Tag> tag{};   ///< What the step is committed with.
+  bool cut_at_producers = false;
 };
 
 /// The step that gives a replica another memory, window, pitch and contents. It keeps its name.

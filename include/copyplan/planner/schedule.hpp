@@ -180,6 +180,10 @@ class Schedule {
     std::uint64_t bytes;
     std::uint32_t dims;
   };
+  struct Reader {  // Of several that read together.
+    ReplicaId replica;
+    std::size_t end;  // One past the index of its last range.
+  };
   // What committing the schedule does, and to which state of which directory.
   struct Effect {
     std::shared_ptr<detail::Identity> directory;
@@ -189,8 +193,9 @@ class Schedule {
     Operation op = Operation::read;
     ReplicaId replica = 0;
     bool fills_ranges = false;  // The copies give `replica` all of `ranges`, and nothing else.
-    std::vector<Range> ranges;  // Packed, where committing needs them. The list only grows.
+    std::vector<Range> ranges;  // The request's, packed. The list only grows.
     std::size_t range_count = 0;
+    std::vector<Reader> readers;       // Empty if all ranges are `replica`'s.
     std::shared_ptr<const Step> step;  // Only while the directory records.
   };
 
