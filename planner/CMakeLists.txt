@@ -7,7 +7,7 @@ copyplan_library(planner
   cells/cell_map.cpp
   cells/cut_tree.cpp
   cells/holders.cpp
-  cells/lattice.cpp
+  cells/tile_map.cpp
   cells/mender.cpp
   cells/normal_form.cpp
   cells/partition.cpp

@@ -37,7 +37,7 @@ void in_one_step(auto& map, const auto& draft) {
 }  // namespace
 
 CellMap::CellMap(const Box& whole, std::pmr::memory_resource* memory)
-    : memory_(memory), line_(whole[0].end, 0, memory), lattice_(memory), tree_(whole, memory) {}
+    : memory_(memory), line_(whole[0].end, 0, memory), tiles_(memory), tree_(whole, memory) {}
 
 // ---- Forms. Nothing here changes a value.
 
@@ -57,14 +57,14 @@ void CellMap::make_line(std::size_t axis, const Runs& runs) {
   set_form(Form::line);
 }
 
-// False if the lattice declines the cells that there are.
-bool CellMap::make_lattice() {
-  lattice_.reset(whole());
+// False if the tile map declines the cells that there are.
+bool CellMap::make_tiles() {
+  tiles_.reset(whole());
   bool fits = true;
   visit(whole(), [&](const Box& cell, Value value) {
-    fits = fits && update_lattice(&cell[0], Edit::assign(value));
+    fits = fits && update_tiles(&cell[0], Edit::assign(value));
   });
-  if (fits) set_form(Form::lattice);
+  if (fits) set_form(Form::tiles);
   return fits;
 }
 
@@ -73,22 +73,22 @@ void CellMap::make_tree() {
     tree_.assign(axis_, runs_along(axis_));
     line_ = RunMap(1, 0, memory_);
   } else {
-    tree_.assign([this](const CutTree::SeeCell& see) { lattice_.visit(whole(), std::cref(see)); });
+    tree_.assign([this](const CutTree::SeeCell& see) { tiles_.visit(whole(), std::cref(see)); });
   }
   set_form(Form::tree);
 }
 
 void CellMap::set_form(Form form) noexcept {
   form_ = form;
-  if (form != Form::lattice) lattice_.clear();
+  if (form != Form::tiles) tiles_.clear();
   if (form != Form::tree) tree_.clear();
 }
 
-// If it chooses the lattice, that has admitted the boxes.
+// If it chooses the tile map, that has admitted the boxes.
 void CellMap::choose_form(std::span<const Change> changes) {
-  const bool was_lattice = form_ == Form::lattice;
-  if (was_lattice) {
-    if (admit_to_lattice(changes)) return;
+  const bool was_tiles = form_ == Form::tiles;
+  if (was_tiles) {
+    if (admit_to_tiles(changes)) return;
     make_tree();
   }
   // The way back from a tree takes a walk over it, which only a change of a like size pays for.
@@ -103,43 +103,43 @@ void CellMap::choose_form(std::span<const Change> changes) {
       return make_line(axis, runs_along(axis));
   }
   const bool is_small = form_ == Form::line ? line_.is_one_leaf() : tree_.cells() == 1;
-  if (is_small && !was_lattice && make_lattice() && admit_to_lattice(changes)) return;
+  if (is_small && !was_tiles && make_tiles() && admit_to_tiles(changes)) return;
   if (form_ != Form::tree) make_tree();
 }
 
 // ---- Changes
 
-// False if the lattice declines the box.
-bool CellMap::update_lattice(const Range* box, const Edit& edit) {
-  Lattice::Cells cells;
-  if (!lattice_.admit(box, cells)) return false;
+// False if the tile map declines the box.
+bool CellMap::update_tiles(const Range* box, const Edit& edit) {
+  TileMap::Cells cells;
+  if (!tiles_.admit(box, cells)) return false;
   // Only storing a new set can fail, so a trial stores them all first.
-  if (edit.wide != nullptr) lattice_.edit(cells, [&](Value value) { edit(value); });
-  lattice_.edit(cells, [edit](Value& value) { value = edit(value); });
+  if (edit.wide != nullptr) tiles_.edit(cells, [&](Value value) { edit(value); });
+  tiles_.edit(cells, [edit](Value& value) { value = edit(value); });
   return true;
 }
 
-bool CellMap::admit_to_lattice(std::span<const Change> changes) {
-  Lattice::Cells cells;
+bool CellMap::admit_to_tiles(std::span<const Change> changes) {
+  TileMap::Cells cells;
   for (const auto& [boxes, edit] : changes) {
     for (std::size_t i = 0; i < boxes.size(); ++i) {
-      if (!lattice_.admit(boxes.axes(i), cells)) return false;
+      if (!tiles_.admit(boxes.axes(i), cells)) return false;
     }
   }
   return true;
 }
 
-void CellMap::edit_lattice(std::span<const Change> changes) {
+void CellMap::edit_tiles(std::span<const Change> changes) {
   // Only edits of wide sets can fail, so only with those are the old values kept.
   const bool may_fail =
       std::ranges::any_of(changes, [](const Change& c) { return c.edit.wide != nullptr; });
   std::pmr::vector<std::pair<Value*, Value>> old_values(memory_);
   try {
-    Lattice::Cells cells;
+    TileMap::Cells cells;
     for (const Change& change : changes) {
       for (std::size_t i = 0; i < change.boxes.size(); ++i) {
-        lattice_.find(change.boxes.axes(i), cells);
-        lattice_.edit(cells, [&](Value& value) {
+        tiles_.find(change.boxes.axes(i), cells);
+        tiles_.edit(cells, [&](Value& value) {
           if (may_fail) old_values.emplace_back(&value, value);
           value = change.edit(value);
         });
@@ -166,8 +166,8 @@ void CellMap::draft_on_line(const Change& change) {
 void CellMap::update(std::span<const Change> changes) {
   if (changes.empty()) return;
   if (whole().has(1)) choose_form(changes);
-  if (form_ == Form::lattice) {
-    edit_lattice(changes);
+  if (form_ == Form::tiles) {
+    edit_tiles(changes);
   } else if (form_ == Form::tree) {
     in_one_step(tree_, [&] {
       for (const auto& [boxes, edit] : changes) {

@@ -1,8 +1,8 @@
 #pragma once
 
 #include "cells/cut_tree.hpp"
-#include "cells/lattice.hpp"
 #include "cells/run_map.hpp"
+#include "cells/tile_map.hpp"
 
 namespace copyplan::detail {
 
@@ -11,7 +11,7 @@ namespace copyplan::detail {
 /// It takes the form that suits the boxes, and changes form when they no longer suit it:
 ///
 /// - a `RunMap` while the values change along one axis only, as with ranges or whole rows;
-/// - a `Lattice` while the boxes keep to a few cuts along each axis, as tiles do;
+/// - a `TileMap` while the boxes keep to a few cuts along each axis, as tiles do;
 /// - a `CutTree` for all else.
 ///
 /// Boxes given to it are not empty, lie in the array and may overlap.
@@ -28,7 +28,7 @@ class CellMap {
   // Each of these makes all of its changes or, on failure, none.
   void update(BoxSpan boxes, const Edit& edit) {
     if (boxes.size() == 1 && boxes.rank() == 1) return line_.update(*boxes.axes(0), edit);
-    if (boxes.size() == 1 && form_ == Form::lattice && update_lattice(boxes.axes(0), edit)) return;
+    if (boxes.size() == 1 && form_ == Form::tiles && update_tiles(boxes.axes(0), edit)) return;
     const Change change{boxes, edit};
     update({&change, 1});
   }
@@ -48,7 +48,7 @@ class CellMap {
   /// lower comes first; no other order is promised.
   template <class See>
   void visit(const Box& box, See see) const {
-    if (form_ == Form::lattice) return lattice_.visit(box, see);
+    if (form_ == Form::tiles) return tiles_.visit(box, see);
     if (form_ == Form::tree) return tree_.visit(box, see);
     Box cell = box;
     line_.visit(box[axis_], [&](Range part, Value value) {
@@ -63,31 +63,31 @@ class CellMap {
     if (form_ == Form::line) return line_.all_of(box[axis_], test);
     if (form_ == Form::tree) return tree_.all_of(box, test);
     bool all = true;
-    lattice_.visit(box, [&](const Box& /*cell*/, Value value) { all = all && test(value); });
+    tiles_.visit(box, [&](const Box& /*cell*/, Value value) { all = all && test(value); });
     return all;
   }
 
  private:
-  enum class Form : std::uint8_t { line, lattice, tree };
+  enum class Form : std::uint8_t { line, tiles, tree };
   using Runs = std::pmr::vector<Run<Value>>;
 
   [[nodiscard]] Runs runs_along(std::size_t axis) const;
   void make_line(std::size_t axis, const Runs& runs);
-  bool make_lattice();
+  bool make_tiles();
   void make_tree();
   void set_form(Form form) noexcept;
   void choose_form(std::span<const Change> changes);
 
   void draft_on_line(const Change& change);
-  bool update_lattice(const Range* box, const Edit& edit);
-  bool admit_to_lattice(std::span<const Change> changes);
-  void edit_lattice(std::span<const Change> changes);
+  bool update_tiles(const Range* box, const Edit& edit);
+  bool admit_to_tiles(std::span<const Change> changes);
+  void edit_tiles(std::span<const Change> changes);
 
   std::pmr::memory_resource* memory_;
   Form form_ = Form::line;
   std::size_t axis_ = 0;
   RunMap line_;
-  Lattice lattice_;
+  TileMap tiles_;
   CutTree tree_;
 };
 
@@ -95,8 +95,8 @@ template <class Translate>
 void CellMap::assign(const CellMap& other, Translate translate) {
   if (other.form_ == Form::tree) {
     tree_.assign(other.tree_, translate);
-  } else if (other.form_ == Form::lattice) {
-    lattice_.assign(other.lattice_, translate);
+  } else if (other.form_ == Form::tiles) {
+    tiles_.assign(other.tiles_, translate);
   } else if (!whole().empty()) {
     Runs runs = other.runs_along(other.axis_);
     for (Run<Value>& run : runs) run.value = translate(run.value);

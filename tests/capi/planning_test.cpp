@@ -202,7 +202,7 @@ TEST_CASE_FIXTURE(Line, "C commits with tags, cuts at producers and retires") {
   };
   commit({cpu, {&ranges[0], 1}, COPYPLAN_OVERWRITE, 0}, 7);
   commit({cpu, {&ranges[1], 1}, COPYPLAN_OVERWRITE, 0}, 8);
-  commit({part, {&ranges[2], 1}, COPYPLAN_READ, 0}, 9);
+  commit({gpu, {&ranges[2], 1}, COPYPLAN_READ, 0}, 9);
   CHECK(summary().count == 2);
   CHECK_OK(copyplan_copy_follows(follows, 1, &tags, &count));
   CHECK((count == 1 && tags[0] == 8));

@@ -12,19 +12,19 @@ namespace copyplan::detail {
 /// Maps every element of a box to a 64-bit value: sorted cuts along each axis, and a dense array of
 /// the cells between them. Tiles and their halos use the same cuts again and again, and then a
 /// change is one search for each axis and a loop. But a new cut rewrites the whole array, so the
-/// lattice keeps an account of its work, and declines the boxes that it cannot afford.
-class Lattice {
+/// tile map keeps an account of its work, and declines the boxes that it cannot afford.
+class TileMap {
  public:
   using Value = std::uint64_t;
 
   /// It has no cells until `reset`.
-  explicit Lattice(std::pmr::memory_resource* memory) : cuts_(memory), values_(memory) {}
+  explicit TileMap(std::pmr::memory_resource* memory) : cuts_(memory), values_(memory) {}
 
   /// Makes it one cell, of value zero.
   void reset(const Box& whole);
   /// Makes it a copy of another, with each value translated.
   template <class Translate>
-  void assign(const Lattice& other, Translate translate) {
+  void assign(const TileMap& other, Translate translate) {
     *this = other;
     for (Value& value : values_) value = translate(value);
   }

@@ -1,4 +1,4 @@
-#include "cells/lattice.hpp"
+#include "cells/tile_map.hpp"
 
 #include "common/room.hpp"
 
@@ -19,7 +19,7 @@ std::uint32_t cell_at(const Index* cuts, std::uint32_t cells, Index index) {
 
 }  // namespace
 
-void Lattice::reset(const Box& whole) {
+void TileMap::reset(const Box& whole) {
   constexpr std::size_t kFewCells = 16;
   values_.reserve(kFewCells);
   values_.assign(1, 0);
@@ -34,12 +34,12 @@ void Lattice::reset(const Box& whole) {
   credit_ = 0;
 }
 
-void Lattice::clear() noexcept {
+void TileMap::clear() noexcept {
   cuts_ = std::pmr::vector<Index>(cuts_.get_allocator());
   values_ = std::pmr::vector<Value>(values_.get_allocator());
 }
 
-void Lattice::find(const Range* box, Cells& cells) const {
+void TileMap::find(const Range* box, Cells& cells) const {
   for (std::size_t axis = 0; axis < rank_; ++axis) {
     const Index* const along = cuts(axis);
     const std::uint32_t first = cell_at(along, axes_[axis].cells, box[axis].begin);
@@ -50,7 +50,7 @@ void Lattice::find(const Range* box, Cells& cells) const {
 }
 
 // Makes a cell two along an axis, in every line of cells that runs that way.
-bool Lattice::add_cut(std::size_t axis, std::uint32_t cell, Index at) {
+bool TileMap::add_cut(std::size_t axis, std::uint32_t cell, Index at) {
   const std::size_t stride = axes_[axis].stride;
   const std::size_t slab = axes_[axis].cells * stride;
   const std::size_t slabs = values_.size() / slab;
@@ -79,7 +79,7 @@ bool Lattice::add_cut(std::size_t axis, std::uint32_t cell, Index at) {
   return true;
 }
 
-bool Lattice::admit(const Range* box, Cells& cells) {
+bool TileMap::admit(const Range* box, Cells& cells) {
   if (credit_ < 0) return false;  // Once it has declined, it is done with.
   credit_ = std::min(credit_ + kCreditPerBox, kMostCredit);
   find(box, cells);
