@@ -4,6 +4,7 @@
 #include <optional>
 
 #include "box_tree.hpp"
+#include "common/uses.hpp"
 #include "copyplan/backends/bind.hpp"
 #include "copyplan/planner/directory.hpp"
 #include "copyplan/planner/region.hpp"
@@ -23,17 +24,13 @@ inline Region region_of(std::span<const Box> boxes) { return Region(Ranges(boxes
 
 /// A replica with its storage, and the queued work that uses it.
 struct Resident {
-  struct Pending {
-    Region region;
-    bool writes;
-    Mark mark;
-  };
+  using Pending = Use<Mark>;
 
   ArrayState* array = nullptr;  ///< Null unless it is in the array's directory.
   Allocation* allocation = nullptr;
   ReplicaId id = 0;
   Placement placement;
-  std::vector<Pending> pending;
+  Uses<Mark> pending;
 
   [[nodiscard]] Memory memory() const { return placement.storage.memory; }
   [[nodiscard]] const Box& window() const { return placement.layout.window(); }

@@ -91,9 +91,11 @@ bool Mender::sweep(const Pieces& pieces, std::size_t first, std::size_t axis, Bo
 
 void Mender::simplify(Pieces& pieces) {
   constexpr std::size_t kFewPieces = 1024;
+  constexpr std::size_t kMostPiecesSwept = 4096;
   if (pieces.size() < 2) return;
   const bool is_long = pieces.size() > kFewPieces;
   if (is_long) mend(pieces);
+  if (pieces.size() > kMostPiecesSwept) return;
 
   // Slabs give the one form that no cut affects. But n long pieces can make n slabs of n pieces.
   steps_left_ = 32 * pieces.size() + (1U << 16);

@@ -54,7 +54,7 @@ class Mender {
   /// Orders pieces by their first corners, and joins those that are alike and share a whole face.
   void mend(Pieces& pieces);
   /// The same, but the result depends only on what each element has and not on how it was cut,
-  /// unless very many long pieces lie across each other.
+  /// unless there are thousands of pieces, or many long ones lie across each other.
   void simplify(Pieces& pieces);
 
   /// Offers each piece to the earlier one that has the same face and ends where it begins along

@@ -107,10 +107,14 @@ void BoxSolver::solve_by_joining(std::span<const Piece> pieces, bool fastest_fir
   join_parts(fastest_first);
 }
 
+// Appends nothing if it gives up.
 void BoxSolver::solve_by_dividing(std::span<const Piece> pieces) {
   const std::size_t first = out_->size();
   parts_.assign(pieces.begin(), pieces.end());
+  // Long pieces that lie across each other are cut again and again. Only bridging can repay that.
+  most_moves_ = tariff_->bridging ? kNoCap : first + 3 * pieces.size() + kFewPieces;
   divide(0, 0);
+  if (out_->size() > most_moves_) return out_->resize(first);
   // Mends the copies that a plane has cut in two.
   parts_.clear();
   for (const Move& move : std::span(*out_).subspan(first)) {
@@ -218,6 +222,10 @@ Cost BoxSolver::divide(std::size_t first, Holders background) {
 
   const std::size_t start = out_->size();
   Cost cost = 0;
+  if (out_->size() > most_moves_) {
+    parts_.resize(first);
+    return 0;
+  }
   if (top().size() == 1) {
     cost = kNever;
   } else if (solve_small(top(), background)) {
@@ -235,7 +243,8 @@ Cost BoxSolver::divide(std::size_t first, Holders background) {
       cost += divide(stop, background);
     }
   }
-  if (whole.cost < kNever && whole.cost + tariff_->copy_penalty(*bounds) <= cost) {
+  if (out_->size() <= most_moves_ && whole.cost < kNever &&
+      whole.cost + tariff_->copy_penalty(*bounds) <= cost) {
     out_->resize(start);
     out_->push_back({*bounds, whole.source, to_});
     cost = cost_of({&out_->back(), 1});
@@ -254,7 +263,7 @@ void BoxSolver::solve_together(Pieces& pieces) {
   }
   const std::size_t second = out_->size();
   solve_by_dividing(pieces);
-  keep_cheaper(first, second);
+  if (out_->size() > second) keep_cheaper(first, second);
 }
 
 // Without bridging no copy crosses an empty slab, so the bands between such slabs are problems of

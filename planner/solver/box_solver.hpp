@@ -49,6 +49,7 @@ class BoxSolver {
   ReplicaId to_ = 0;
   std::vector<Move>* out_ = nullptr;
   std::size_t search_limit_ = 0;  // The most boxes of cells that a grid is searched through.
+  std::size_t most_moves_ = 0;    // Dividing is given up once the output is longer.
   Grid<2> planar_grid_;
   Grid<3> solid_grid_;
   Grid<kMaxRank> any_grid_;

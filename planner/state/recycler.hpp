@@ -32,7 +32,7 @@ class Recycler final : public std::pmr::memory_resource {
   }
 
   // A planner that has met one huge problem must not keep its memory for good.
-  static constexpr std::size_t kLargestKept = std::size_t{32} << 20;
+  static constexpr std::size_t kLargestKept = std::size_t{4} << 20;
 
   void* do_allocate(std::size_t bytes, std::size_t /*alignment*/) override {
     if (bytes > kLargestKept) return ::operator new(bytes);

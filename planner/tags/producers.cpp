@@ -11,8 +11,8 @@ namespace {
 std::vector<Box> parts_by_producer(const Box& box, const Uses<Tag>& uses) {
   std::map<Tag, Region> produced;
   Region rest(box);
-  uses.for_each_rival(box, false, [&](const Use<Tag>& use) {
-    Region& part = produced[use.work];
+  for_each_rival(uses, box, false, [&](const Use<Tag>& use) {
+    Region& part = produced[use.mark];
     part = united(part, intersection(rest, use.region));
     rest = difference(rest, use.region);
   });

@@ -29,8 +29,8 @@ bool meets(const Region& region, const Box& box) {
 
 void TagLog::add_rivals(ReplicaId replica, bool writes, const Box& box,
                         std::vector<Tag>& out) const {
-  uses_of(replica).for_each_rival(box, writes, [&](const Use<Tag>& use) {
-    if (meets(use.region, box)) out.push_back(use.work);
+  for_each_rival(uses_of(replica), box, writes, [&](const Use<Tag>& use) {
+    if (meets(use.region, box)) out.push_back(use.mark);
   });
 }
 
@@ -61,8 +61,8 @@ void TagLog::find_dependencies(const Schedule& schedule, Dependencies& out) cons
   const bool writes = ScheduleAccess::effect(schedule).op != Operation::read;
   ScheduleAccess::for_each_request(schedule, [&](ReplicaId replica, BoxSpan ranges) {
     const Region region(ranges);
-    uses_of(replica).for_each_rival(region.bounds(), writes, [&](const Use<Tag>& use) {
-      if (overlaps(use.region, region)) tags.push_back(use.work);
+    for_each_rival(uses_of(replica), region.bounds(), writes, [&](const Use<Tag>& use) {
+      if (overlaps(use.region, region)) tags.push_back(use.mark);
     });
     end_list();
     out.accessed_.push_back(replica);
@@ -103,7 +103,7 @@ void TagLog::prepare(const Schedule& schedule, std::size_t replicas) {
   constexpr std::size_t kMostUsesOfOneReplica = 3;  // Copies from it, copies to it, and the access.
   grow_to(uses_, replicas);
   for (const Prepared& use : prepared_) {
-    std::vector<Use<Tag>>& list = uses_[use.replica].list;
+    Uses<Tag>& list = uses_[use.replica];
     make_room(list, list.size() + kMostUsesOfOneReplica);
   }
   make_room(visits_, visits_.size() + prepared_.size());
@@ -114,8 +114,13 @@ void TagLog::add_prepared(Tag tag) noexcept {
   // Tags mostly ascend, and then this is the end.
   auto place = std::ranges::upper_bound(live, visits_.end(), tag, {}, &Visit::tag);
   for (const auto& [replica, writes, region] : prepared_) {
-    uses_[replica].add(region, writes, tag,
-                       [&](const Use<Tag>& older) { return older.work == tag; });
+    Uses<Tag>& uses = uses_[replica];
+    // Whatever would have to follow a use that a write covers now follows the write.
+    if (writes && region.size() == 1) {
+      const Box& box = region.bounds();
+      std::erase_if(uses, [&](const Use<Tag>& old) { return covers(box, old.region.bounds()); });
+    }
+    uses.push_back({region, writes, tag});
     place = visits_.insert(place, {tag, replica}) + 1;
   }
   prepared_.clear();
@@ -128,8 +133,8 @@ void TagLog::retire(Tag first, Tag last) noexcept {
   std::ranges::sort(begin, end, {}, &Visit::replica);
   for (auto visit = begin; visit != end; ++visit) {
     if (visit != begin && visit[-1].replica == visit->replica) continue;
-    std::erase_if(uses_[visit->replica].list,
-                  [&](const Use<Tag>& use) { return first <= use.work && use.work <= last; });
+    std::erase_if(uses_[visit->replica],
+                  [&](const Use<Tag>& use) { return first <= use.mark && use.mark <= last; });
   }
   // Tags mostly finish oldest first, so the gap is closed from the front, and the front is taken
   // off only when it has grown as long as the rest.
@@ -151,7 +156,7 @@ std::vector<Tag> TagLog::live_tags(Tag first, Tag last) const {
 }
 
 void TagLog::forget(ReplicaId replica) noexcept {
-  if (replica < uses_.size()) uses_[replica].list.clear();
+  if (replica < uses_.size()) uses_[replica].clear();
 }
 
 }  // namespace detail

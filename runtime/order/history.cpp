@@ -66,14 +66,13 @@ void take_spoilt(std::span<const Touch> touches) {
 void History::find_conflicts(const Touch& touch, std::vector<Mark>& marks,
                              std::uint64_t stream) const {
   // Newest first: once a stream has a mark, its older regions need no comparing.
-  for (const Resident::Pending& pending : touch.resident->pending | std::views::reverse) {
-    if (pending.mark.stream == stream || !(touch.writes || pending.writes) ||
-        is_forgotten(pending.mark))
-      continue;
-    const auto same = std::ranges::find(marks, pending.mark.stream, &Mark::stream);
-    if (same != marks.end() && same->number >= pending.mark.number) continue;
-    if (overlaps(pending.region, touch.region)) keep_latest(marks, pending.mark);
-  }
+  for_each_rival(touch.resident->pending, touch.region.bounds(), touch.writes,
+                 [&](const Resident::Pending& rival) {
+                   if (rival.mark.stream == stream || is_forgotten(rival.mark)) return;
+                   const auto same = std::ranges::find(marks, rival.mark.stream, &Mark::stream);
+                   if (same != marks.end() && same->number >= rival.mark.number) return;
+                   if (overlaps(rival.region, touch.region)) keep_latest(marks, rival.mark);
+                 });
 }
 
 void History::find_uses(const Resident& resident, std::vector<Mark>& marks) const {
