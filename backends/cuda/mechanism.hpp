@@ -22,6 +22,7 @@ struct Group {
   std::uint64_t runs = 1;     ///< Of each item.
   std::uint64_t items = 1;
   std::uint64_t host_width = 0;  ///< The contiguous bytes on the host's side, in its own order.
+  bool is_pitched = false;       ///< The runs are rows, which one call to the engines takes.
   bool is_permuted = false;
   bool is_indexed = false;
   bool has_gpu_list = false;
@@ -67,6 +68,12 @@ constexpr Mechanism choose_kernel(const Group& group) {
                                                                 : Mechanism::kernel;
 }
 
+/// The engines fill the link with such rows too, and leave the multiprocessors to other work.
+constexpr bool is_wide_tile(const Group& group) {
+  return is_over_link(group.route) && group.is_pitched && group.width >= 4096 &&
+         group.width * group.runs >= 1 << 20;
+}
+
 /// A call into CUDA costs 2 to 5 µs and a launch a little more, so the engines get copies that are
 /// few or long, and the kernels the rest.
 constexpr Mechanism choose(const Group& group) {
@@ -75,10 +82,11 @@ constexpr Mechanism choose(const Group& group) {
   // Each pageable download blocks for a round trip, and each copy within a GPU is a launch.
   const bool calls_are_cheap = group.route == Route::upload || (over_link && !group.pageable);
   // The engines are much slower than a kernel on memory that the CPU's caches hold.
-  const bool is_among_few = group.runs == 1 && !group.is_indexed && !group.is_streamed &&
-                            group.company <= (calls_are_cheap ? kFewCopies : 1);
+  const bool is_one_call = (group.runs == 1 || is_wide_tile(group)) && !group.is_indexed;
+  const bool is_among_few =
+      is_one_call && !group.is_streamed && group.company <= (calls_are_cheap ? kFewCopies : 1);
   if (group.pageable) {
-    const bool is_small = group.width * group.company <= kDriverStagesBytes;
+    const bool is_small = group.width * group.runs * group.company <= kDriverStagesBytes;
     return over_link && is_among_few && is_small ? Mechanism::engine : Mechanism::ring;
   }
   if (group.straddles || group.route == Route::host) {  // An engine would block between hosts.

@@ -11,6 +11,7 @@ Group group_of(const Transfer& transfer, Route route) {
   const Strided shape = transfer.shape.reduced();
   Group group{
       .route = route, .width = shape.width(), .runs = shape.runs(), .items = transfer.items()};
+  group.is_pitched = shape.dims() == 2 && shape.pitched();
   group.is_permuted = detail::is_permuted(shape);
   group.is_indexed = transfer.indexing.has_value();
   group.has_gpu_list = transfer.indexing && transfer.indexing->has_gpu_list();

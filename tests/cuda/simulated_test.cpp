@@ -41,6 +41,11 @@ TEST_CASE("the mechanism follows the size, the company and the memory") {
   CHECK(choice({device, 64, 3}) == is(kernel));
   CHECK(choice({upload, 64, 100}) == is(kernel));
   CHECK(choice({download, 64 * kMiB, 100}) == is(engine));
+  cuda::Group tile{.route = upload, .width = 8192, .runs = 2048, .is_pitched = true};
+  CHECK(choice(tile) == is(engine));
+  tile.pageable = true;
+  CHECK(choice(tile) == is(ring));
+  CHECK(choice({.route = upload, .width = 256, .runs = kMiB, .is_pitched = true}) == is(kernel));
   CHECK(choice({.width = 8, .runs = kMiB / 4}) == is(kernel));
   CHECK(choice({.width = 8, .runs = kMiB}) == is(tiles));
   CHECK(choice({.width = 8, .runs = kMiB, .is_permuted = true}) == is(tiles));
