@@ -10,9 +10,7 @@ int main() {
   const auto a = directory.add_replica({.name = "a", .memory = gpu(0), .window = {0, 600}});
   directory.overwrite(a, {200, 400});  // A kernel has written this.
 
-  copyplan::Planner planner;
-  const copyplan::Schedule schedule =
-      planner.plan(directory, {cpu, {100, 500}}, {.max_ranges = 10, .max_copies = 33});
+  const copyplan::Schedule schedule = copyplan::Planner().plan(directory, {cpu, {100, 500}});
   directory.commit(schedule);
   for (const copyplan::Copy& copy : schedule) {
     std::cout << directory.name(copy.from) << " -> " << directory.name(copy.to) << ": "
