@@ -43,7 +43,8 @@ bool read_box(nb::handle object, Box& box) {
   }
   std::size_t axis = 0;
   for (const nb::handle item : object) {
-    if (axis == kMaxRank || !read_range(item, box[axis++])) return false;
+    if (axis == kMaxRank || !read_range(item, box[axis])) return false;
+    ++axis;
   }
   return axis > 0;
 }

@@ -75,8 +75,8 @@ std::vector<ShardedTensor> read_tensors(const Shards& dst, const Shards& src) {
 // Tied weights are one tensor under several names. As in loading them one by one, the last wins.
 void drop_tied_targets(std::vector<ShardedTensor>& tensors) {
   std::set<std::tuple<const std::byte*, PerAxis<Index>, PerAxis<Stride>, Index>> seen;
-  for (auto whole = tensors.rbegin(); whole != tensors.rend(); ++whole) {
-    std::erase_if(whole->targets, [&](const Shard& shard) {
+  for (ShardedTensor& whole : std::views::reverse(tensors)) {
+    std::erase_if(whole.targets, [&](const Shard& shard) {
       const bool is_new =
           seen.emplace(shard.tensor->data, shard.extents, shard.strides, shard.element_bytes)
               .second;
