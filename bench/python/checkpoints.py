@@ -49,7 +49,7 @@ def loading_case(ranks: int) -> Result:
     if not all(torch.equal(found[name], expected[name]) for name in expected):
         raise SystemExit("the loaded weights are wrong")
     del expected, found
-    seconds = race({"ours": ours, baseline: theirs}, turns=2)
+    seconds = race({"ours": ours, baseline: theirs})
     return seconds["ours"], {"safetensors": (baseline, seconds[baseline])}
 
 
@@ -87,7 +87,7 @@ def planning_case(shards: int) -> Result:
         "ours": lambda: results.update(ours=ours()["bytes"].sum()),
         "planner": lambda: results.update(theirs=len(theirs())),
     }
-    seconds = race(ways, turns=2)
+    seconds = race(ways)
     if results != {"ours": 4 * side * side, "theirs": shards * shards}:
         raise SystemExit("a plan is wrong")
     return seconds["ours"], {"planning": ("planner", seconds["planner"])}

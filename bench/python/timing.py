@@ -24,10 +24,10 @@ def seconds_of(way: Way) -> float:
     return seconds
 
 
-def race(ways: dict[str, Way], turns: int = 3) -> dict[str, float]:
-    """The ways take turns of 20 ms. Each gets the median of its best turn."""
+def race(ways: dict[str, Way]) -> dict[str, float]:
+    """The ways take two turns each, of 20 ms. Each gets the median of its best turn."""
     best = dict.fromkeys(ways, float("inf"))
-    for _ in range(turns):
+    for _ in range(2):
         for name, way in ways.items():
             times = [seconds_of(way)]
             while sum(times) < 0.02 and len(times) < 30:

@@ -83,7 +83,7 @@ std::vector<ShardedTensor> gather(nb::handle communicator,
   const nb::list messages(communicator.attr("allgather")(message));
   const auto own_rank = nb::cast<int>(communicator.attr("Get_rank")());
   std::map<std::string, ShardedTensor> by_name;
-  for (int rank = 0; const nb::handle theirs : messages) {
+  for (int rank = 0; const auto& theirs : messages) {
     if (nb::isinstance<nb::str>(theirs)) {
       detail::invalid("on rank ", rank, ": ", nb::cast<std::string>(theirs));
     }

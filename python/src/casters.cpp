@@ -42,7 +42,7 @@ bool read_box(nb::handle object, Box& box) {
     return true;
   }
   std::size_t axis = 0;
-  for (const nb::handle item : object) {
+  for (const auto& item : object) {
     if (axis == kMaxRank || !read_range(item, box[axis])) return false;
     ++axis;
   }
@@ -57,7 +57,7 @@ bool read_ranges(nb::handle object, Ranges& ranges) {
   }
   std::vector<Range> axes;
   std::size_t rank = 1;
-  for (const nb::handle item : object) {
+  for (const auto& item : object) {
     Box box;
     if (!read_box(item, box) || (!axes.empty() && box.rank() != rank)) return false;
     rank = box.rank();

@@ -58,53 +58,30 @@ std::string_view keyword_of(Enum value) {
 
 Memory read_memory(std::string_view name);
 
-/// Has a copy of a Python object's value, and is false if the conversion failed.
-template <class Value, auto Read, auto Write>
-struct Caster {
-  bool from_python(nb::handle object, std::uint8_t /*flags*/,
-                   nb::detail::cleanup_list* /*cleanup*/) noexcept {
-    try {
-      return Read(object, value);
-    } catch (const std::exception&) {
-      return false;
-    }
-  }
-  static nb::handle from_cpp(const Value& value, nb::rv_policy /*policy*/,
-                             nb::detail::cleanup_list* /*cleanup*/) noexcept {
-    try {
-      return Write(value).release();
-    } catch (const std::exception&) {
-      return {};
-    }
-  }
-
-  template <class Wanted>
-  using Cast = nb::detail::movable_cast_t<Wanted>;
-  template <class Wanted>
-  static constexpr bool can_cast() {
-    return true;
-  }
-  explicit operator Value*() { return &value; }
-  explicit operator Value&() { return value; }
-  explicit operator Value&&() { return std::move(value); }
-
-  Value value;
-};
-
 }  // namespace copyplan::python
 
-template <>
-struct nanobind::detail::type_caster<copyplan::Box>
-    : copyplan::python::Caster<copyplan::Box, copyplan::python::read_box,
-                               copyplan::python::box_object> {
-  using Value = copyplan::Box;
-  static constexpr auto Name = io_name("copyplan.types.RangeLike", "copyplan.types.Range");
-};
+namespace nanobind::detail {
 
-template <>
-struct nanobind::detail::type_caster<copyplan::Ranges>
-    : copyplan::python::Caster<copyplan::Ranges, copyplan::python::read_ranges,
-                               copyplan::python::ranges_object> {
-  using Value = copyplan::Ranges;
-  static constexpr auto Name = io_name("copyplan.types.RangesLike", "list[copyplan.types.Range]");
-};
+// Converts a value by a function for each direction. nanobind expects neither to throw.
+#define COPYPLAN_CASTER(Type, taken_name, given_name, read, write)                    \
+  template <>                                                                         \
+  struct type_caster<Type> {                                                          \
+    NB_TYPE_CASTER(Type, io_name(taken_name, given_name))                             \
+    bool from_python(handle given, std::uint32_t, cleanup_list*) noexcept try {       \
+      return read(given, value);                                                      \
+    } catch (const std::exception&) {                                                 \
+      return false;                                                                   \
+    }                                                                                 \
+    static handle from_cpp(const Value& own, rv_policy, cleanup_list*) noexcept try { \
+      return write(own).release();                                                    \
+    } catch (const std::exception&) {                                                 \
+      return {};                                                                      \
+    }                                                                                 \
+  }
+
+COPYPLAN_CASTER(copyplan::Box, "copyplan.types.RangeLike", "copyplan.types.Range",
+                copyplan::python::read_box, copyplan::python::box_object);
+COPYPLAN_CASTER(copyplan::Ranges, "copyplan.types.RangesLike", "list[copyplan.types.Range]",
+                copyplan::python::read_ranges, copyplan::python::ranges_object);
+
+}  // namespace nanobind::detail

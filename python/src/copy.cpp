@@ -22,7 +22,7 @@ class IndexList {
   IndexList(const std::optional<IndexArgument>& given, const std::string& role, Launch& launch) {
     if (!given) return;
     if (is_list(*given) || PyRange_Check(given->ptr())) {
-      for (const nb::handle item : *given) own_.push_back(read_number(item, role));
+      for (const auto& item : *given) own_.push_back(read_number(item, role));
       indices_ = own_;
       return;
     }

@@ -1,12 +1,27 @@
 #pragma once
 
-#include <nanobind/ndarray.h>
+#include <cstdint>
 
-// The structures of DLPack 1 that nanobind does not declare.
+// The structures of DLPack 1, in their binary layout.
 
 namespace copyplan::python::dlpack {
 
-using View = nanobind::dlpack::dltensor;
+struct Type {
+  std::uint8_t code;
+  std::uint8_t bits;
+  std::uint16_t lanes;
+};
+
+struct View {
+  void* data;
+  std::int32_t device_type;
+  std::int32_t device;
+  std::int32_t ndim;
+  Type dtype;
+  const std::int64_t* shape;
+  const std::int64_t* strides;  ///< In elements. Null if they are dense.
+  std::uint64_t byte_offset;
+};
 
 inline constexpr std::int32_t kCpu = 1;
 inline constexpr std::int32_t kCuda = 2;

@@ -56,7 +56,8 @@ std::vector<ShardedTensor> read_tensors(const Shards& dst, const Shards& src) {
     if (is_new) tensors.push_back({name});
     ShardedTensor& whole = tensors[place->second];
     const std::string role = (is_target ? "dst" : "src") + (name.empty() ? "" : '[' + name + ']');
-    for (const nb::handle one : is_list(given) ? nb::borrow(given) : nb::make_tuple(given)) {
+    const nb::tuple list = is_list(given) ? nb::tuple(given) : nb::make_tuple(given);
+    for (const auto& one : list) {
       (is_target ? whole.targets : whole.sources).push_back(shard_of(one, role));
     }
   };
@@ -65,7 +66,7 @@ std::vector<ShardedTensor> read_tensors(const Shards& dst, const Shards& src) {
       add("", *side, side == &dst);
       continue;
     }
-    for (const nb::handle item : side->attr("items")()) {
+    for (const auto& item : side->attr("items")()) {
       add(nb::repr(item[0]).c_str(), nb::object(item[1]), side == &dst);
     }
   }

@@ -4,6 +4,7 @@
 #include "tensor.hpp"
 
 #include <algorithm>
+#include <array>
 
 #include "common/fail.hpp"
 #include "dlpack.hpp"
@@ -18,7 +19,7 @@ constexpr const char* kReadOnly = "is read-only";
 // The name is never released, as the interpreter may be gone by then.
 nb::handle interned(const char* name) { return PyUnicode_InternFromString(name); }
 
-std::string type_name(nb::dlpack::dtype type) {
+std::string type_name(dlpack::Type type) {
   constexpr std::array kFamilies{"int", "uint", "float", "handle", "bfloat", "complex"};
   constexpr std::array kSingles{
       "bool",           "float8_e3m4",     "float8_e4m3",   "float8_e4m3b11fnuz",
@@ -75,9 +76,9 @@ bool is_gpu(std::int32_t device_type) {
 }
 
 void read_view(Tensor& tensor, const dlpack::View& view, const std::string& role) {
-  const std::int32_t device_type = view.device.device_type;
+  const std::int32_t device_type = view.device_type;
   if (is_gpu(device_type)) {
-    tensor.memory = gpu(static_cast<std::uint32_t>(view.device.device_id));
+    tensor.memory = gpu(static_cast<std::uint32_t>(view.device));
   } else if (device_type != dlpack::kCpu && device_type != dlpack::kCudaHost) {
     detail::fail(ErrorCode::unsupported, role, " is on a device of DLPack type ", device_type,
                  ", which is neither the host nor CUDA");
@@ -147,7 +148,7 @@ bool read_exchange(Tensor& tensor, nb::handle object, const std::string& role) {
   read_torch_flags(tensor, object, role);
   if (!tensor.memory.is_gpu) return true;
   void* stream = nullptr;
-  if (exchange->current_stream(dlpack::kCuda, managed->view.device.device_id, &stream) != 0) {
+  if (exchange->current_stream(dlpack::kCuda, managed->view.device, &stream) != 0) {
     throw nb::python_error();
   }
   tensor.stream = Stream::from_handle(stream);
