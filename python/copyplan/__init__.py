@@ -2,6 +2,7 @@
 
 from copyplan._core import (
     Copy,
+    Dependencies,
     Directory,
     Fence,
     Options,
@@ -26,6 +27,7 @@ from copyplan.errors import Error, InvalidArgument
 __version__ = version()
 __all__ = [
     "Copy",
+    "Dependencies",
     "Directory",
     "Error",
     "Fence",

@@ -158,6 +158,45 @@ void bind_changes(nb::class_<Directory>& type) {
       .def("stop_recording", &Directory::stop_recording, "Forgets what was recorded.");
 }
 
+void bind_tags(nb::module_& module, nb::class_<Directory>& type) {
+  const auto listed = [](std::span<const Tag> tags) {
+    return std::vector(tags.begin(), tags.end());
+  };
+  const auto of_copy = [listed](const Dependencies& self, std::size_t index) {
+    return listed(self.of_copy(index));
+  };
+  const auto of_access = [listed](const Dependencies& self, ReplicaId id) {
+    return listed(self.of_access(id));
+  };
+  nb::class_<Dependencies>(module, "Dependencies",
+                           "The earlier tags that a step's work must follow.")
+      .def("of_copy", of_copy, "index"_a, "For one copy of the schedule.")
+      .def("of_access", of_access, "replica"_a, "For the work on a replica's requested ranges.");
+
+  const auto commit = [](Directory& self, Planned& planned, Tag tag) {
+    Dependencies found;
+    self.commit(planned.schedule, tag, found);
+    planned.is_committed = true;
+    return found;
+  };
+  const auto find = [](const Directory& self, const Planned& planned) {
+    Dependencies found;
+    self.find_dependencies(planned.schedule, found);
+    return found;
+  };
+  const auto cut = [](const Directory& self, const Planned& planned) {
+    return Planned{planned.owner, planned.step, self.cut_at_producers(planned.schedule)};
+  };
+  type.def("commit", commit, "schedule"_a, "tag"_a,
+           "The same, and later steps will follow this tag until it is retired.")
+      .def("find_dependencies", find, "schedule"_a, "What a commit with a tag would return.")
+      .def("cut_at_producers", cut, "schedule"_a,
+           "The schedule, with each copy cut wherever the tag that wrote its source changes.")
+      .def("retire", &Directory::retire, "tag"_a, "Says that a tag's work has finished.")
+      .def("retire_through", &Directory::retire_through, "tag"_a,
+           "The same for all tags up to it.");
+}
+
 void bind_queries(nb::class_<Directory>& type) {
   const auto strides = [](const Directory& self, ReplicaId id) {
     const Strides bytes = self.layout(id).strides();
@@ -206,6 +245,7 @@ void bind_planner(nb::module_& module) {
   nb::class_<Directory> directory(module, "Directory", "Who holds what of one array.");
   directory.def("__init__", make, "shape"_a, "element_bytes"_a, "topology"_a = nb::none());
   bind_changes(directory);
+  bind_tags(module, directory);
   bind_queries(directory);
   bind_schedule(module);
 }

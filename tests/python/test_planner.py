@@ -84,6 +84,22 @@ def test_a_schedule_of_your_own_is_verified(directory: Directory) -> None:
     assert (violation.rule, violation.copy) == ("race", 1)
 
 
+def test_tags_give_what_each_copy_and_access_must_follow(directory: Directory) -> None:
+    for tag, half in enumerate([(300, 400), (400, 500)], start=1):
+        directory.commit(directory.plan(Request(CPU, half, "overwrite")), tag)
+    read = directory.plan(Request(GPU, (300, 500)))
+    assert directory.find_dependencies(read).of_copy(0) == [1, 2]
+    directory.retire(1)
+    assert directory.find_dependencies(read).of_copy(0) == [2]
+    parts = directory.cut_at_producers(read)
+    follows = directory.commit(parts, 3)
+    assert [follows.of_copy(index) for index in range(len(parts))] == [[], [2]]
+    overwrite = directory.plan(Request(CPU, (300, 400), "overwrite"))
+    assert directory.find_dependencies(overwrite).of_access(CPU) == [3]
+    directory.retire_through(3)
+    assert directory.commit(overwrite, 4).of_access(CPU) == []
+
+
 def test_a_recording_is_a_scenario(directory: Directory) -> None:
     directory.start_recording()
     directory.commit(directory.plan(Request(GPU, (100, 700))))
