@@ -31,8 +31,8 @@ std::string shortened(std::string text, std::size_t most) {
 }
 
 // A picture shows the last two axes.
-Range rows_of(const Box& box) { return box.rank() == 1 ? Range{0, 1} : box[box.rank() - 2]; }
-Range columns_of(const Box& box) { return box[box.rank() - 1]; }
+Range rows_of(const Box& box) { return box.rank() < 2 ? Range{0, 1} : box[box.rank() - 2]; }
+Range columns_of(const Box& box) { return box.rank() < 2 ? box[0] : box[box.rank() - 1]; }
 
 // The plane of the array that goes through the middle of a box.
 Box plane_through(const Box& box, Box whole) {
