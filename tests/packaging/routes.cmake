@@ -81,7 +81,7 @@ function(route_fetch_content)
   # A repository of the files as they are now, committed or not.
   file(GLOB parts RELATIVE ${source} ${source}/*/CMakeLists.txt)
   list(TRANSFORM parts REPLACE "/.*" "")
-  list(APPEND parts CMakeLists.txt cmake include)
+  list(APPEND parts CMakeLists.txt cmake common include)
   list(TRANSFORM parts PREPEND ${source}/)
   file(COPY ${parts} DESTINATION ${work}/repository)
   foreach(variable GIT_DIR GIT_INDEX_FILE GIT_WORK_TREE)  # A hook's would lead to the real one.
