@@ -44,15 +44,17 @@ std::pair<Block, Block> extremes_of(std::span<const Block> blocks) {
   const auto [from, to, bytes] = blocks.back();
   const Lanes last{static_cast<std::int64_t>(from), static_cast<std::int64_t>(to),
                    static_cast<std::int64_t>(bytes)};
-  constexpr std::size_t kChains = 3;      // So that a comparison need not wait for the one before.
-  Lanes low[kChains]{last, last, last};   // NOLINT(modernize-avoid-c-arrays): keeps the attribute.
-  Lanes high[kChains]{last, last, last};  // NOLINT(modernize-avoid-c-arrays)
+  constexpr std::size_t kChains = 3;  // So that a comparison need not wait for the one before.
+  // NOLINTBEGIN(modernize-avoid-c-arrays): `std::array` would drop the attribute.
+  Lanes low[kChains]{last, last, last};
+  Lanes high[kChains]{last, last, last};
   const auto take = [&](std::size_t chain, const void* block) {
     Lanes lanes;
     std::memcpy(&lanes, block, sizeof(lanes));
     low[chain] = lanes < low[chain] ? lanes : low[chain];
     high[chain] = lanes > high[chain] ? lanes : high[chain];
   };
+  // NOLINTEND(modernize-avoid-c-arrays)
   std::size_t i = 0;
   for (; i + kChains < blocks.size(); i += kChains) {
     for (std::size_t chain = 0; chain < kChains; ++chain) take(chain, &blocks[i + chain]);

@@ -2,6 +2,7 @@
 
 #include "cells/cell_map.hpp"
 #include "cells/normal_form.hpp"
+#include "common/with_rank.hpp"
 
 namespace copyplan {
 namespace {
@@ -101,11 +102,14 @@ Region::Region(const Ranges& ranges, const Box& whole) {
 
 Index Region::elements() const {
   Index sum = 0;
-  for (std::size_t i = 0; i < count_; ++i) {
-    Index product = 1;
-    for (const Range range : std::span(boxes().axes(i), rank_)) product *= range.size();
-    sum += product;
-  }
+  detail::with_rank(rank_, [&](auto rank) {
+    const Range* box = boxes().axes(0);
+    for (std::size_t i = 0; i < count_; ++i, box += rank) {
+      Index product = 1;
+      for (std::size_t axis = 0; axis < rank; ++axis) product *= box[axis].end - box[axis].begin;
+      sum += product;
+    }
+  });
   return sum;
 }
 

@@ -65,14 +65,19 @@ void take_spoilt(std::span<const Touch> touches) {
 
 void History::find_conflicts(const Touch& touch, std::vector<Mark>& marks,
                              std::uint64_t stream) const {
+  // Most uses are dismissed by their marks, which is quicker than by their boxes.
+  const auto is_unordered = [&](const Resident::Pending& use) {
+    return use.mark.stream != stream && !is_forgotten(use.mark);
+  };
+  const Uses<Mark>& uses = touch.resident->pending;
+  if (std::ranges::none_of(uses, is_unordered)) return;
   // Newest first: once a stream has a mark, its older regions need no comparing.
-  for_each_rival(touch.resident->pending, touch.region.bounds(), touch.writes,
-                 [&](const Resident::Pending& rival) {
-                   if (rival.mark.stream == stream || is_forgotten(rival.mark)) return;
-                   const auto same = std::ranges::find(marks, rival.mark.stream, &Mark::stream);
-                   if (same != marks.end() && same->number >= rival.mark.number) return;
-                   if (overlaps(rival.region, touch.region)) keep_latest(marks, rival.mark);
-                 });
+  for_each_rival(uses, touch.region.bounds(), touch.writes, [&](const Resident::Pending& rival) {
+    if (!is_unordered(rival)) return;
+    const auto same = std::ranges::find(marks, rival.mark.stream, &Mark::stream);
+    if (same != marks.end() && same->number >= rival.mark.number) return;
+    if (overlaps(rival.region, touch.region)) keep_latest(marks, rival.mark);
+  });
 }
 
 void History::find_uses(const Resident& resident, std::vector<Mark>& marks) const {
