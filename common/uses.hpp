@@ -30,8 +30,9 @@ void for_each_rival(const Uses<Mark>& uses, const Box& bounds, bool writes, See 
   const Range along = bounds[0];
   for (const Use<Mark>& use : std::views::reverse(uses)) {
     const Box& other = use.region.bounds();
+    const Range first = other[0];
     const bool may_meet =
-        (writes | use.writes) & (other[0].begin < along.end) & (along.begin < other[0].end);
+        (writes | use.writes) & (first.begin < along.end) & (along.begin < first.end);
     if (may_meet && (!bounds.has(1) || overlaps(other, bounds))) see(use);
   }
 }

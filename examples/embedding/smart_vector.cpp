@@ -15,8 +15,6 @@ namespace {
 
 class SmartVector {
  public:
-  static constexpr ReplicaId kHost = 0;
-
   explicit SmartVector(Index size) : directory_(Shape({size}, sizeof(float))) {
     directory_.add_replica({.valid = {0, size}});
     storage_.emplace_back(size, 1.0F);

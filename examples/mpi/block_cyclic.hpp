@@ -46,7 +46,8 @@ inline MpiExchange prepare_redistribution(MpiBackend& mpi, const Shape& matrix,
     if (is_held) replica.valid = replica.window;
     MpiPlacement& placement = placements.emplace_back(MpiPlacement{rank, piece.layout});
     if (rank == mpi.rank()) {
-      placement.storage = {host(), array + piece.offset / sizeof(double), piece.bytes()};
+      auto* const bytes = reinterpret_cast<std::byte*>(array);
+      placement.storage = {host(), bytes + piece.offset, piece.bytes()};
     }
     return directory.add_replica(replica);
   };

@@ -24,7 +24,8 @@ inline bool is_proper(const Range* box, const Box& bounds, auto rank) {
   bool is_so = true;
   for (std::size_t axis = 0; axis < rank; ++axis) {
     const auto [begin, end] = box[axis];
-    is_so &= (bounds[axis].begin <= begin) & (begin < end) & (end <= bounds[axis].end);
+    const auto [least, most] = bounds[axis];
+    is_so &= (least <= begin) & (begin < end) & (end <= most);
   }
   return is_so;
 }

@@ -1,6 +1,7 @@
 #include "state/journal.hpp"
 
 #include <algorithm>
+#include <ranges>
 
 namespace copyplan::detail {
 namespace {
@@ -19,11 +20,11 @@ void Journal::forget_old() noexcept {
   std::size_t entries = 0;
   std::size_t boxes = 0;
   std::size_t held = 0;
-  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
+  for (const Entry& entry : std::views::reverse(entries_)) {
     if (entries == kEntriesKept || boxes >= kBoxesKept) break;
     ++entries;
-    boxes += std::size_t{entry->range_count} + entry->held_count;
-    held += entry->held_count;
+    boxes += std::size_t{entry.range_count} + entry.held_count;
+    held += entry.held_count;
   }
   keep_last(entries_, entries);
   keep_last(axes_, boxes * rank_);
@@ -34,16 +35,16 @@ std::vector<Journal::Record> Journal::since(std::uint64_t serial) {
   std::vector<Record> records;
   const Range* axes = axes_.data() + axes_.size();
   ReplicaId* holders = holders_.data() + holders_.size();
-  for (auto entry = entries_.rbegin(); entry != entries_.rend(); ++entry) {
-    axes -= (std::size_t{entry->range_count} + entry->held_count) * rank_;
-    holders -= entry->held_count;
-    if (entry->is_retracted) continue;
-    const BoxSpan ranges(axes, entry->range_count, rank_);
-    records.push_back({&*entry,
+  for (Entry& entry : std::views::reverse(entries_)) {
+    axes -= (std::size_t{entry.range_count} + entry.held_count) * rank_;
+    holders -= entry.held_count;
+    if (entry.is_retracted) continue;
+    const BoxSpan ranges(axes, entry.range_count, rank_);
+    records.push_back({&entry,
                        ranges,
-                       {ranges.axes(ranges.size()), entry->held_count, rank_},
-                       {holders, entry->held_count}});
-    if (entry->serial == serial) {
+                       {ranges.axes(ranges.size()), entry.held_count, rank_},
+                       {holders, entry.held_count}});
+    if (entry.serial == serial) {
       std::ranges::reverse(records);
       return records;
     }
