@@ -90,7 +90,19 @@ Region::Region(BoxSpan boxes, detail::AxesOwner owner) : count_(boxes.size()), r
   }
 }
 
-Region::Region(const Ranges& ranges) : Region(ranges, any_array_for(ranges)) {}
+Region::Region(const Ranges& ranges) {
+  // One box, the usual case, needs no normalising.
+  const BoxSpan boxes = ranges.is_packed() ? ranges.packed() : BoxSpan();
+  const auto is_proper = [](Range range) { return !range.empty() && range.end <= kByteLimit; };
+  const bool is_one_box = boxes.size() == 1 && boxes.rank() > 0 && boxes.rank() <= kMaxRank;
+  if (is_one_box && std::all_of(boxes.axes(0), boxes.axes(1), is_proper)) {
+    std::copy(boxes.axes(0), boxes.axes(1), &bounds_[0]);
+    count_ = 1;
+    rank_ = boxes.rank();
+  } else {
+    *this = Region(ranges, any_array_for(ranges));
+  }
+}
 
 Region::Region(const Ranges& ranges, const Box& whole) {
   detail::BoxList room;

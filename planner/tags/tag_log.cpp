@@ -60,10 +60,14 @@ void TagLog::find_dependencies(const Schedule& schedule, Dependencies& out) cons
 
   const bool writes = ScheduleAccess::effect(schedule).op != Operation::read;
   ScheduleAccess::for_each_request(schedule, [&](ReplicaId replica, BoxSpan ranges) {
-    const Region region(ranges);
-    for_each_rival(uses_of(replica), region.bounds(), writes, [&](const Use<Tag>& use) {
-      if (overlaps(use.region, region)) tags.push_back(use.mark);
-    });
+    if (ranges.size() == 1) {
+      add_rivals(replica, writes, ranges[0], tags);
+    } else {
+      const Region region(ranges);
+      for_each_rival(uses_of(replica), region.bounds(), writes, [&](const Use<Tag>& use) {
+        if (overlaps(use.region, region)) tags.push_back(use.mark);
+      });
+    }
     end_list();
     out.accessed_.push_back(replica);
   });
@@ -113,14 +117,19 @@ void TagLog::add_prepared(Tag tag) noexcept {
   const auto live = visits_.begin() + static_cast<std::ptrdiff_t>(first_visit_);
   // Tags mostly ascend, and then this is the end.
   auto place = std::ranges::upper_bound(live, visits_.end(), tag, {}, &Visit::tag);
-  for (const auto& [replica, writes, region] : prepared_) {
+  for (auto& [replica, writes, region] : prepared_) {
     Uses<Tag>& uses = uses_[replica];
     // Whatever would have to follow a use that a write covers now follows the write.
     if (writes && region.size() == 1) {
       const Box& box = region.bounds();
-      std::erase_if(uses, [&](const Use<Tag>& old) { return covers(box, old.region.bounds()); });
+      std::erase_if(uses, [&](const Use<Tag>& old) {
+        // The first axis alone dismisses most.
+        const Box& bounds = old.region.bounds();
+        return box[0].begin <= bounds[0].begin && bounds[0].end <= box[0].end &&
+               covers(box, bounds);
+      });
     }
-    uses.push_back({region, writes, tag});
+    uses.push_back({std::move(region), writes, tag});
     place = visits_.insert(place, {tag, replica}) + 1;
   }
   prepared_.clear();
