@@ -231,7 +231,7 @@ inline std::vector<Growth> growths() {
       {"scattered boxes, 2D", boxes, [](Index n) { return scattered_boxes(n, 2); }},
       {"scattered boxes, 3D", boxes, [](Index n) { return scattered_boxes(n, 3); }},
       {"scattered boxes, 4D", boxes, [](Index n) { return scattered_boxes(n, 4); }},
-      {"scattered boxes, 6D", boxes, [](Index n) { return scattered_boxes(n, 6); }},
+      {"scattered boxes, 6D", {100, 1000, 10'000}, [](Index n) { return scattered_boxes(n, 6); }},
       {"scattered boxes, capped",
        {100, 1000, 10'000},
        [](Index n) { return scattered_boxes(n, 2, {.max_copies = 33}); }},

@@ -31,8 +31,8 @@ class TaskRuntime {
     directory_.commit(schedule, tag, follows_);
 
     Jobs before_kernel = jobs_of(follows_.of_access(request.replica));
-    for (std::size_t i = 0; i < schedule.size();
-         ++i) {  // All memories are linked, so none is relayed.
+    // All memories are linked, so no copy waits for another.
+    for (std::size_t i = 0; i < schedule.size(); ++i) {
       before_kernel.push_back(start(jobs_of(follows_.of_copy(i)), [this, copy = schedule[i]] {
         const Range range = copy.range[0];
         std::memcpy(&storage_[copy.to][range.begin], &storage_[copy.from][range.begin], copy.bytes);
