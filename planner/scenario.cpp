@@ -54,7 +54,7 @@ void apply(Directory& directory, const Step& step, const Schedule& schedule) {
 Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunction& plan) {
   Outcome outcome{initial_directory(scenario), std::nullopt};
   Directory& directory = outcome.directory;
-  std::optional<Planner> planner(std::in_place);
+  Planner planner;
   Schedule schedule;
   Dependencies dependencies;
   for (std::size_t index = 0; index < scenario.steps.size(); ++index) {
@@ -64,15 +64,16 @@ Outcome play(const Scenario& scenario, const StepVisitor& see, const PlanFunctio
       if (plan) {
         schedule = plan(directory, step);
       } else {
-        plan_step(*planner, directory, step, schedule);
+        plan_step(planner, directory, step, schedule);
       }
     } catch (const Error& error) {
       if (error.code == ErrorCode::invalid_argument) throw;
       outcome.refusal = Refusal{index, error};
       break;
     }
-    // The planner's scratch can be as large as all that the visitor and the commit then need.
-    if (index + 1 == scenario.steps.size()) planner.reset();
+    // A long schedule leaves scratch as large as all that the visitor and the commit then need.
+    constexpr std::size_t kLongSchedule = std::size_t{1} << 15;
+    if (schedule.size() >= kLongSchedule) planner = Planner();
     see(index, directory, schedule);
     if (plan) {
       apply(directory, step, schedule);
